@@ -5,89 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
-MASK = "[redacted]"
+from nodeprobe.core.secret_shapes import MASK as MASK
+from nodeprobe.core.secret_shapes import mask_shapes
+
 _SHORTEST_SECRET = 4
 _HALF_TOKEN = 12
 _MOST_KNOWN = 256
 
-_NAME = (
-    r"(?:token|passw(?:or)?d|passphrase|secret|secret[-_]?(?:access[-_]?)?key|api[-_]?key"
-    r"|private[-_]?key|key[-_]data|certificate[-_]key|trust[-_]?id|random_seed|admin_?pass)"
-)
-_NAME_WORDS = ("token", "pass", "secret", "key", "trust", "random_seed")
-_FLAG = rf"--(?:[a-z]{{1,20}}-){{0,3}}{_NAME}"
-_KEY = rf"(?:[a-z]{{1,20}}[-_]){{0,3}}{_NAME}"
-_MASKED = rf"{re.escape(MASK)}(?![\w@])"
-# A log's parser may have unescaped the quotes within a value.
-_QUOTED = r'(?:\\"[^"]{1,512}"|"(?:[^"\\]|\\.){1,512}")(?:(?:(?!,\\?"[\w-])\S){0,64}"(?!\w))?'
-_VALUE = rf"(?:{_MASKED}|{_QUOTED}|'[^']{{1,512}}'(?!\w)|\S+)"
-_HEADER = r"\\?\"?: ?(?!\[redacted)\[?\\?\"?"  # what follows its name, also in JSON or a Go map
-_PORT = r"\d{1,5}(?:/v\d|/apis?/|(?:/[\w/]{0,256})?\\?\"[,:}])"  # so not a password's start
-_CREDENTIAL = r"[\w.:~+/=-]"
-# Greedy up to the last @, because passwords hold / # ? and @ unescaped.
-_LOGIN = r"(?:(?!://|_proxy\W)\S){1,4096}(?=@(?!sha256:)[\w\[])"
-
-# Each keeps its first group and masks the rest. The words beside it make it worth trying.
-_PATTERNS = [
-    (words, re.compile(pattern, re.IGNORECASE | re.DOTALL))
-    for words, pattern in (
-        (("private key",), r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----).+?(?=-----END |\Z)"),
-        # The plan that a Rancher agent prints. That a part of it is empty is evidence.
-        (("get agent config",), r"(\bCerts:)(?!(?:\\?[\"\u201c\u201d]){2}).+?(?=, Processes:|\Z)"),
-        (("get agent config",), r"(\bContents:)[^\s}]+"),
-        (("@",), rf"(://)[^\s/:@]{{0,128}}:(?!{_PORT}){_LOGIN}"),
-        (
-            ("@",),
-            r"(://)[\w.%-]{1,128}:(?!\d{1,5}\b)(?:[^\s@]{0,128} ){1,3}[^\s@]*+(?=@[\w.-]+:\d)",
-        ),
-        (("@",), r"(://)[^\s/:@]{1,256}(?=@[\w\[])"),
-        (("@",), rf"(_proxy\\?[\"']?[=:] ?+\\?+[\"']?+)(?!\w{{1,8}}://){_LOGIN}"),
-        # Go takes the start of a password that holds / ? or # for a port, and quotes it.
-        (("invalid port",), r"(@[^\s@]{1,300} invalid port \\?\":)\S+(?=\\?\" after host)"),
-        (("with token",), r"(with token (?:starting with )?+)[^\s\"\\\u201d]+"),
-        (_NAME_WORDS, rf"({_FLAG}(?: +|\\?\", ?))(?!-|is a required){_VALUE}"),
-        (("-t ",), r"((?:^|\s)-t +)[\w:.]{16,}"),
-        (_NAME_WORDS, rf"({_NAME}\\?[\"']? ?= ?+)(?![\s,]){_VALUE}"),
-        (_NAME_WORDS, rf"({_NAME}\\?[\"'] ?: ?)(?=\\?\"|'){_VALUE}"),
-        # YAML, also behind a log's prefix; not prose such as "failed to get token: timed out".
-        (_NAME_WORDS, rf"((?:^|[{{,]|  |\]: |\dZ |- ) ?{_KEY}: *+){_VALUE}"),
-        (_NAME_WORDS, rf"({_NAME}: )(?=[a-z_-]{{0,64}}\d)[\w+=-]{{8,}}+(?![^\s\"])"),
-        (_NAME_WORDS, rf"(?<=[a-z ])({_NAME}:)(?![\s:/]){_VALUE}"),  # a Go struct
-        (
-            ("authorization",),
-            rf"(authorization{_HEADER}(?:basic|bearer|negotiate|ntlm) ){_CREDENTIAL}+",
-        ),
-        (("authorization",), rf"(authorization{_HEADER}(?:digest|token|aws4\S{{1,20}}) )[^\n]+"),
-        (("authorization",), rf"(authorization{_HEADER})(?=[a-z_]{{0,64}}\d){_CREDENTIAL}{{16,}}"),
-        (
-            ("x-", "cookie"),
-            rf"((?:x-[a-z-]{{1,20}}-(?:token|params)|cookie){_HEADER}){_CREDENTIAL}+",
-        ),
-        (("bearer ",), rf"(bearer )(?!token\b|authenticat){_CREDENTIAL}{{12,}}"),
-        (("::",), r"(\b)K10[0-9a-f]{64}::[^\s\"\\]+"),
-        (("eyj",), r"(?<![\w+/=.-])()(?-i:eyJ)[\w+/=.-]{17,}"),  # base64 of JSON: a JWT, a login
-        (("gaaaaa",), r"(\b)gAAAAA[\w=-]{40,}"),  # Keystone's tokens
-        (("token-", "kubeconfig-"), r"(\b(?:token|kubeconfig)-[a-z0-9-]{4,24}:)[a-z0-9]{20,}"),
-        (("/v3/import/",), r"(/v3/import/)\w+"),
-        (("ls0tls1crudjti",), r"(\b)LS0tLS1CRUdJTi[\w+/=]+"),  # base64 of a PEM block
-        (
-            ("hook", "chat.googleapis", "logic.azure", "powerplatform"),
-            r"(https://(?:hooks\.slack\.com|discord(?:app)?\.com/api/webhooks|chat\.googleapis\.com"
-            r"|[\w.-]{1,100}(?:\.logic\.azure\.com|\.powerplatform\.com|\.webhook\.office\.com)"
-            r"(?::443)?|[\w.:-]{1,100}/hooks)/)[^\s\"]+",
-        ),
-        (("?",), r"([?&](?:sig|signature|key|x-amz-signature|x-amz-credential)=)[^\s&\"]+"),
-    )
-]
-_WORDS = {word for words, _ in _PATTERNS for word in words}
-# Rancher draws tokens from an alphabet without vowels; kubeadm's are six and sixteen characters.
-_BARE_TOKEN = re.compile(
-    r"\b(?:(?=[2-9bcdf]{0,26}[g-z])[2-9bcdfghj-np-tv-xz]{27,}"
-    r"|(?<![./-])[a-z0-9]{6}\.(?=[a-z]{0,15}\d)[a-z0-9]{16}(?![./-]))\b"
-)
-_KEY_BODY = re.compile(
-    r"(?<![^\s\"])(?!/[a-z]{3})(?=[A-Za-z0-9+/]{0,63}[G-Z])[A-Za-z0-9+/]{64,76}={0,2}(?![^\s\"\\])"
-)
 _KEY_MARK = re.compile(r"-----(BEGIN|END) [A-Z ]{0,30}PRIVATE KEY")
 _KEY_RUN = re.compile(r"[A-Za-z0-9+/]{20,}={0,2}")
 _KEY_TAIL = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]++={0,2}(?=(?:\\n)?\"?\s*$)")
@@ -101,13 +25,7 @@ _UNPRINTABLE = re.compile(
 
 def redact(text: str) -> str:
     """Masks whatever looks like a secret. Redact before cutting: a cut can hide one."""
-    text = _uncoloured(text)
-    lowered = text.lower()
-    present = {word for word in _WORDS if word in lowered}
-    for words, pattern in _PATTERNS if present else ():
-        if not present.isdisjoint(words):
-            text = pattern.sub(rf"\1{MASK}", text)
-    return _KEY_BODY.sub(MASK, _BARE_TOKEN.sub(MASK, text))
+    return mask_shapes(_uncoloured(text))
 
 
 def printable(text: str) -> str:

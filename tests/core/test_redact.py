@@ -66,8 +66,51 @@ PLACES = [
     "cut short: -----BEGIN PRIVATE KEY----- SECRET|cut short",
     'Get agent config: &NodeConfig{Certs:"{a SECRET}", Processes:nil}|Processes:nil',
     'Get agent config: &NodeConfig{Certs:"", Files:{Name:"c", Contents:"SECRET"}}|Certs:""',
+    "HTTPS_PROXY=http://ann@corp.test:SECRET@proxy.example:3128|@proxy.example:3128",
+    r"via http://CORP\ann@corp.test:SECRET@proxy.example:3128 failed|@proxy.example:3128",
+    "Env:[]EnvVar{EnvVar{Name:DB,Value:a, SECRET,ValueFrom:nil,},EnvVar{Name:B,Value:,|Name:B",
+    "EnvVar{Name:ANYTHING,Value:SECRET|ANYTHING",
+    "Envs:[]*KeyValue{&KeyValue{Key:DB,Value:SECRET,},}|Key:DB",
+    r"{\"name\":\"DB_PASSWORD\",\"value\":\"SECRET\"},{\"name\":\"B\"}|DB_PASSWORD",
+    '{"auths":{"reg.example":{"auth":"SECRET=="}}}|reg.example',
+    "      auth: SECRET|auth",
+    '"identitytoken": "SECRET"|identitytoken',
+    "k3s server --etcd-s3-secret-key SECRET --etcd-s3|--etcd-s3",
+    "k3s server --etcd-s3-access-key SECRET --etcd-s3|--etcd-s3",
+    "etcd-s3-secret-key: SECRET|etcd-s3",
+    "password     = SECRET|password",
+    "password\t=\t'SECRET'|password",
+    "+ curl -sfL -u admin:SECRET https://r.example|https://r.example",
+    "+ curl -x proxy:3128 -U 'me:a SECRET' https://r.example|https://r.example",
+    "+ curl -sku admin:SECRET https://r.example|https://r.example",
+    "+ curl --proxy-user me:SECRET https://r.example|https://r.example",
+    "+ wget --proxy-password SECRET https://r.example|https://r.example",
+    "+ ctr images pull --user me:SECRET reg.example/a|reg.example/a",
+    "+ crictl pull --creds me:SECRET reg.example/a|reg.example/a",
+    "+ docker login -u me -p SECRET reg.example|reg.example",
+    "+ helm registry login reg.example -pSECRET|reg.example",
+    "+ sshpass -p SECRET ssh node-1|node-1",
+    "--datastore-endpoint=mysql://k3s:SECRET@tcp(db:3306)/k3s|@tcp(db:3306)",
+    "dsn k3s:a/SECRET@tcp(db:3306)/k3s|@tcp(db:3306)",
+    "postgres://db/k3s?user=k3s&password=SECRET|postgres://db",
+    'vpn-auth: "name=tailscale,joinKey=SECRET"|vpn-auth',
+    "k3s agent --vpn-auth name=tailscale,joinKey=SECRET --debug|--debug",
+    "tailscale up --authkey SECRET --reset|--reset",
+    "REGISTRY_PASS=SECRET DB_PWD=SECRET A=b|A=b",
+    "POST https://discord.com/api/v10/webhooks/12/SECRET failed|failed",
+    "POST https://canary.discord.com/api/webhooks/12/SECRET failed|failed",
+    "POST https://hooks.slack-gov.com/services/T0/B0/SECRET failed|failed",
+    "POST http://chat.example:8065/hooks/SECRET failed|chat.example",
+    "POST https://corp.example/mattermost/hooks/SECRET failed|corp.example",
 ]
 NEEDED = [
+    "PWD=/var/lib/rancher OLDPWD=/root",
+    "+ curl -fsSL -o /tmp/a https://r.example:8443/a",
+    "+ docker run -p 443:443 -u 0:0 rancher/rancher",
+    "failed to auth: connection refused",
+    "auth-url=https://keystone.example:5000/v3 --anonymous-auth=false",
+    "EnvVar{Name:POD,Value:,ValueFrom:&EnvVarSource{}}",
+    'Get "https://r.example/apis/admissionregistration.k8s.io/v1/webhooks/a": EOF',
     "ERROR: -- --token is a required option",
     "failed to get token: dial tcp 10.0.0.1:443: i/o timeout",
     "looking up cattle-system/cattle ca/token: no secret exists for service account",
@@ -94,6 +137,7 @@ NEEDED = [
     "Get agent config: &rkeworker.NodeConfig{Certs:\u201d\u201d, Processes:nil}",
 ]
 REPEATS = [
+    *("curl ", "curl -u ", "login a ", "EnvVar{Name:a,Value:", "auth=", "a:b ", "://a@", "token  "),
     *("a", " ", "@", "://a:", "://", "a:b@", "_proxy=", "_proxy:", "token=", "token:", 'token="'),
     *("--a-", "--token ", "-t ", "a-", "a.", "eyJ", "eyJ-", "bcd2", "token-", "Aa1+", "\x1b[1"),
     *("\x1b]", "https://a", "authorization:", "-----BEGIN PRIVATE KEY-----", "Certs:", "x-a"),
@@ -101,6 +145,7 @@ REPEATS = [
 ]  # fmt: skip
 EVERY_TRIGGER = (
     ' private key get agent config @ invalid port with token -- -t = " :: authorization x- '
+    "envvar{ keyvalue{ value @tcp( curl  login  "
     f"bearer eyj gaaaaa token- /v3/import/ ls0tls1crudjti hook ? {TOKEN[-12:]}"
 )
 
@@ -117,6 +162,11 @@ def test_a_secret_is_known_by_where_it_stands(place):
 @pytest.mark.parametrize("token", [TOKEN, TOKEN[:27], "abcdef.0123456789abcdef"])
 def test_a_bare_token_is_known_by_its_shape(token):
     assert redact(f"+ echo {token}") == f"+ echo {MASK}"
+
+
+@pytest.mark.parametrize("token", ["abcdef.0123456789abcdef", "qwerty.asdfghjklzxcvbnm"])
+def test_a_bootstrap_token_goes_before_a_full_stop_and_with_no_digit(token):
+    assert redact(f"Created {token}. Join with it.") == f"Created {MASK}. Join with it."
 
 
 @pytest.mark.parametrize("line", NEEDED, ids=lambda line: line[:50])
