@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from nodeprobe import __version__
-from nodeprobe.core.errors import UserError
+from nodeprobe.core.errors import UserError, place_of
 from nodeprobe.core.redact import printable, redact
 
 COMMANDS = {
@@ -80,6 +80,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _complain(
             ": ".join(map(str, filter(None, [error.filename, error.strerror or error])))
         )
+    except (
+        Exception
+    ) as error:  # a traceback could quote a secret, and would exit 1, as a fault does
+        return _complain(f"nodeprobe itself failed ({place_of(error)}); please report this")
     return status
 
 

@@ -4,19 +4,15 @@ import argparse
 import re
 import sys
 from dataclasses import replace
-from itertools import islice
 
 from nodeprobe.cli import setup
 from nodeprobe.core.diagnosis.diagnose import diagnose_saved
 from nodeprobe.core.diagnosis.evidence import Evidence
 from nodeprobe.core.errors import UserError
-from nodeprobe.core.logs.pasted import unwrapped, whole_lines
-from nodeprobe.core.logs.speakers import Speakers
 from nodeprobe.core.model import Diagnosis
 from nodeprobe.saved import Saved, saved_inputs
 from nodeprobe.sinks import bundle, report
 
-_BATCH = 64
 _MOST_PROBLEMS = 10
 # As /var/log/pods and /var/log/containers name a pod's logs: its namespace is in the path.
 _POD_LOG = re.compile(
@@ -65,18 +61,12 @@ class _Reading:
                 self.add(member)
         elif saved.encoding:
             if saved.asked_for or not _is_a_workloads(saved.name):
-                self._add_text(saved)
+                self.evidence.logs.add_saved(saved.name, saved.lines())
         elif saved.asked_for:
             raise UserError(f"{saved.name}: a binary file, not a log (gzip and tar can be read)")
         else:
             self.problems.append(f"{saved.name}: a binary file")
         self.problems += saved.problems
-
-    def _add_text(self, saved: Saved) -> None:
-        logs, speakers = self.evidence.logs, Speakers(saved.name)
-        records = unwrapped(whole_lines(saved.lines()), logs.reader.sense)
-        while batch := list(islice(records, _BATCH)):
-            logs.add_saved(saved.name, batch, speakers)
 
 
 def _is_a_workloads(path: str) -> bool:

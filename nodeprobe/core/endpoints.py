@@ -5,6 +5,7 @@ import re
 from urllib.parse import urlsplit
 
 METADATA_ADDRESS = "169.254.169.254"
+_HOST = re.compile(r"[\w:][\w.:%-]*")  # it goes into commands, so nothing that a shell acts on
 
 
 def url_problem(url: str) -> str:
@@ -15,7 +16,7 @@ def url_problem(url: str) -> str:
         return "must hold no spaces or control characters"
     try:
         parts = urlsplit(url)
-        if parts.port == 0 or not parts.hostname:
+        if parts.port == 0 or not _HOST.fullmatch(parts.hostname or ""):
             raise ValueError
     except ValueError:
         return "has no valid host and port (percent-encode any / ? or # in a password)"

@@ -8,3 +8,14 @@ class UserError(Exception):
 def reason_of(error: Exception) -> str:
     """Without the number and the file name that an OSError adds."""
     return getattr(error, "strerror", None) or str(error)
+
+
+def place_of(error: Exception) -> str:
+    """Such as "KeyError at docker.py:120". Its text may hold anything that was read."""
+    place, frame = "", error.__traceback__
+    while frame:
+        file = frame.tb_frame.f_code.co_filename.rpartition("/")[2]
+        if not place or frame.tb_frame.f_globals.get("__name__", "").startswith("nodeprobe."):
+            place = f" at {file}:{frame.tb_lineno}"
+        frame = frame.tb_next
+    return f"{type(error).__name__}{place}"

@@ -148,6 +148,7 @@ class Finding:
     server: str = ""  # the host or host:port concerned, by which a fleet groups
     waiting: bool = False  # stuck, rather than broken
     ripe: bool = True  # the daemon's patience with it has run out
+    names: tuple[str, ...] = ()  # "kind=value" for each name of this node's that its steps use
 
     @property
     def key(self) -> Key:

@@ -8,12 +8,16 @@ AGENTS = frozenset({"rancher-agent", "share-mnt", "cattle-node-agent", "cattle-c
 # A template with only a runtime has joined nothing, so these alone justify no probe.
 RUNTIMES = frozenset({"containerd", "docker"})
 DISTRIBUTIONS = ("rke2", "k3s")  # they start a kubelet and a containerd of their own
-COMPONENTS = (
-    AGENTS
-    | RUNTIMES
-    | {"rancher-system-agent", "rancher", "rke2", "k3s", "kubelet", "kubeadm", "cloud-controller"}
-    | {"node"}
+# In the order in which they take part in a join.
+JOIN_ORDER = (
+    *("rancher", "rancher-agent", "share-mnt", "rancher-system-agent", "kubeadm", *DISTRIBUTIONS),
+    *("docker", "containerd", "kubelet", "cloud-controller"),
+    *("cattle-node-agent", "cattle-cluster-agent", "node"),
 )
+COMPONENTS = frozenset(JOIN_ORDER)
+# On a node that Rancher provisions, its own files override those that an administrator edits.
+RANCHER_SETTINGS = "the cluster's configuration in Rancher"
+RANCHER_VARIABLES = "the cluster's Agent Environment Vars in Rancher"
 
 PROXY_VARIABLES = tuple(
     spelling
@@ -31,6 +35,7 @@ class Syntax(StrEnum):
     DOCKER_JSON = "docker-json"  # "https-proxy": "value"
     CONTAINER = "container"  # docker run -e NAME=value
     POD = "pod"  # env of a workload, or Rancher's agent environment variables
+    RANCHER = "rancher"  # written by Rancher to every node of the cluster
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +142,12 @@ class Subject:
     version: str = ""
     cluster_ranges: tuple[str, ...] = ()  # pod and service CIDRs, where its files give them
     fails_on_swap: bool = False
+    node_name: str | None = None  # None: the host's; empty: it cannot be known
+    data_dir: str = ""  # of RKE2 or K3s
+    config_file: str = ""  # where a change to its configuration belongs
+    variable_prefix: str = ""  # RKE2 and K3s hand CONTAINERD_NAME to their containerd as NAME
+    containerd_edit: EnvFile | None = None  # where RKE2 or K3s has such variables, if it has
+    has_plan: bool | None = None  # the system agent has applied one; None: not known
     faults: tuple[Fault, ...] = ()  # found in its files, such as a cloud.conf that does not parse
     unread: tuple[str, ...] = ()  # what could not be read, each with the reason
     secrets: tuple[str, ...] = field(default=(), repr=False)  # to remove from all text

@@ -39,8 +39,8 @@ def _go_matches(
     return name == wanted or name.endswith("." + wanted)
 
 
-def curl_exempts(no_proxy: str, host: str) -> bool:
-    """Whether curl 7.88 goes direct."""
+def curl_exempts(no_proxy: str, host: str, *, ranges: bool = True) -> bool:
+    """Whether curl 7.88 goes direct, or without `ranges` one from before 7.86."""
     if no_proxy == "*":
         return True
     entries = re.findall(r"[^, \t]+", no_proxy.lower())
@@ -49,7 +49,7 @@ def curl_exempts(no_proxy: str, host: str) -> bool:
         name = "." + host.lower().removesuffix(".")
         domains = (entry.removesuffix(".").removeprefix(".") for entry in entries)
         return any(name.endswith("." + domain) for domain in domains if domain)
-    if address.version == 6:  # its matching of IPv6 ranges is broken until 8.17
+    if address.version == 6 or not ranges:  # its matching of IPv6 ranges is broken until 8.17
         return host.lower() in entries
     networks = (_network(entry if "/" in entry else f"{entry}/32") for entry in entries)
     return any(network and network.prefixlen and address in network for network in networks)

@@ -97,12 +97,13 @@ def go_proxy(url: str, env: Mapping[str, str]) -> Proxy | None:
     return parse_proxy(go_value(proxy_variable(url), env))
 
 
-def curl_proxy(url: str, env: Mapping[str, str]) -> Proxy | None:
-    """What curl 7.88 uses. None: direct."""
+def curl_proxy(url: str, env: Mapping[str, str], *, ranges: bool = True) -> Proxy | None:
+    """What curl 7.88 uses, or without `ranges` one from before 7.86. None: direct."""
     site = Site.of(url)
     names = ["https_proxy", "HTTPS_PROXY"] if site.scheme == "https" else ["http_proxy"]
     value = next(filter(None, map(env.get, [*names, "all_proxy", "ALL_PROXY"])), "")
-    if not value or curl_exempts(env.get("no_proxy") or env.get("NO_PROXY", ""), site.host):
+    no_proxy = env.get("no_proxy") or env.get("NO_PROXY", "")
+    if not value or curl_exempts(no_proxy, site.host, ranges=ranges):
         return None
     proxy = parse_proxy(value, _CURL_PORT)
     if proxy is None or proxy.malformed or value.count("@") > 1:

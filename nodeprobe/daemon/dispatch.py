@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from nodeprobe.config import Config, Webhook
+from nodeprobe.core.errors import place_of
 from nodeprobe.core.model import Finding, Notice
 from nodeprobe.core.notices.delivery import Batch, Outlet, Record, Situation
 from nodeprobe.core.notices.owed import Audience, Kind, failing_finding
 from nodeprobe.core.notices.track import Incident
 from nodeprobe.daemon.inbox import Inbox
-from nodeprobe.daemon.voice import Voice, place_of
+from nodeprobe.daemon.voice import Voice
 from nodeprobe.daemon.worker import Worker
 from nodeprobe.sinks import webhook
 from nodeprobe.sinks.webhook import Delivery

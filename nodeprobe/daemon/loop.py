@@ -1,5 +1,6 @@
 """The loop: the one thread that owns the evidence, the incidents and what each sink has heard."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from nodeprobe.state.stamp import Stamp, clock, stamp
 Load = Callable[[], tuple[Config, Rulebook]]
 _TRIM_EVERY = 2.0
 _MUTE_CHECK = 2.0
+_REREAD = 0.1  # the longest that the journal waits for the settings to be read again
 _FAREWELL = 0.6  # for answers that are on their way, and again for the last writes
 
 
@@ -74,14 +76,17 @@ class Daemon:
         """Returns when the next is due, if nothing happens first."""
         here = stamp(self._machine)
         now, node = Moment(here.mono, here.wall), sources.host_name(self._config)
-        wakes = [self._supervisor.feed(now.mono), self._observer.step(now)]
+        wakes = [self._supervisor.feed(now.mono), self._observer.step(now, node)]
         self._announce_start()
         diagnosis = self._diagnosis()
         wakes.append(self._track(diagnosis, now))
 
         incidents, config = self._tracker.incidents, self._config
         muted = mutes.remaining(self._folder, here) if incidents and config.webhooks else {}
-        probing = self._observer.prober.busy or self._observer.warm_up.caught_up is None
+        observer = self._observer
+        rereading = observer.rereading_since
+        probing = observer.prober.busy or observer.warm_up.caught_up is None or bool(rereading)
+        hold_until = rereading + _REREAD if rereading else -math.inf
         batches = self._dispatcher.take(
             Situation(
                 incidents,
@@ -91,6 +96,7 @@ class Daemon:
                 config.chat_messages_per_hour,
                 muted,
                 probing,
+                hold_until,
             )
         )
         needed = self._dispatcher.needed(incidents)
@@ -118,9 +124,16 @@ class Daemon:
         config, tracker, warm_up = self._config, self._tracker, self._observer.warm_up
         ended = [each.key for each in tracker.incidents.values() if each.resolved]
         doubt = warm_up.doubt((finding.key for finding in diagnosis.findings), ended, now.mono)
+        before = self._revisions()
         tracker.update(diagnosis, now, settle=config.settle, disabled=config.disable, doubt=doubt)
+        if self._revisions() - before:
+            self._observer.reread(now.mono)
         self._supervisor.describe(remarks.headline(self._open_faults()))
         return tracker.next_change(now, config.settle)
+
+    def _revisions(self) -> set[tuple[str, int]]:
+        live = self._tracker.unresolved().values()
+        return {(each.id, each.revision) for each in live if each.finding.is_fault}
 
     def _open_faults(self) -> list[Finding]:
         return [e.finding for e in self._tracker.unresolved().values() if e.finding.is_fault]

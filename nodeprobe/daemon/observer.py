@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from nodeprobe import probes, sources
 from nodeprobe.config import Config
@@ -50,6 +51,7 @@ class Observer:
         self._changed = False
         self._marked = 0  # at the last diagnosis; a later line may be a relapse without being news
         self._stopped = False
+        self.rereading_since: float | None = None
 
     @property
     def carried(self) -> dict[str, tuple[str, ...]]:
@@ -87,8 +89,20 @@ class Observer:
         self.evidence.secrets.add(config.secrets)
         self.prober.restart_rounds()
 
-    def step(self, now: Moment) -> float:
+    def reread(self, now: float) -> None:
+        """Reads the settings again, since a notice is about to give advice from them."""
+
+        def done() -> None:
+            if self.rereading_since == now:
+                self.rereading_since, self._changed = None, True
+
+        self.rereading_since = now
+        self._readers.reread(done)
+
+    def step(self, now: Moment, host_name: str) -> float:
         """Returns when to be called again, if the diagnosis is not due sooner."""
+        if (host := self.evidence.host) and host.name != host_name:
+            self.evidence.host, self._changed = replace(host, name=host_name), True
         warm_up = self.warm_up
         if now.mono >= warm_up.since + SILENT_SOURCE:
             for name in sorted(warm_up.silent):

@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from nodeprobe.core.errors import place_of
 from nodeprobe.core.model import Outcome, ProbeKey, Status
 from nodeprobe.daemon.inbox import Inbox
-from nodeprobe.daemon.voice import place_of
 from nodeprobe.probes import Job
 
 OVERDUE = 60.0  # twice what a probe and all its experiments may take

@@ -8,9 +8,10 @@ from functools import partial
 
 from nodeprobe import sources
 from nodeprobe.config import Config
+from nodeprobe.core.errors import place_of
 from nodeprobe.core.model import Lines, Observation, Reach
 from nodeprobe.daemon.inbox import Inbox
-from nodeprobe.daemon.voice import place_of
+from nodeprobe.daemon.worker import Worker
 
 _MOST_LINES = 500  # in one call, so that the loop's turn is never far off
 _LINE_OVERHEAD = 60
@@ -31,6 +32,7 @@ class Readers:
         self._inbox, self._observe, self._crashed = inbox, observe, crashed
         self._stop = threading.Event()
         self._watch = sources.Watch(config, self._emit, self._stop, follow=True)
+        self._rereader = Worker("settings")
 
     def start(self) -> None:
         for name in self.names:
@@ -39,6 +41,18 @@ class Readers:
     def stop(self) -> None:
         self._stop.set()
         sources.close_children()
+
+    def reread(self, done: Callable[[], None]) -> None:
+        """`done` is called after whatever has changed has been observed."""
+
+        def read() -> None:
+            try:
+                sources.reread(self._watch)
+            except Exception as error:
+                self._put(partial(self._crashed, "reading of settings", error))
+            self._put(done)
+
+        self._rereader.submit(read, replacing="settings")
 
     def _read(self, name: str) -> None:
         pause = _FIRST_PAUSE

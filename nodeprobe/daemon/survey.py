@@ -11,6 +11,7 @@ from nodeprobe import probes, sources
 from nodeprobe.config import Config
 from nodeprobe.core.diagnosis.diagnose import diagnose
 from nodeprobe.core.diagnosis.evidence import Evidence
+from nodeprobe.core.errors import place_of
 from nodeprobe.core.model import Diagnosis, Observation, ProbeKey
 from nodeprobe.core.node import Subject
 from nodeprobe.core.rulebook.rules import Rulebook
@@ -103,7 +104,7 @@ class _Crew:
                     continue
                 pending.remove(item.task)
                 if item.error:
-                    missed.append(f"{item.task}: nodeprobe itself failed ({item.error!r})")
+                    missed.append(f"{item.task}: nodeprobe itself failed ({place_of(item.error)})")
         finally:
             self.stop.set()
         return missed + [f"{name}: no answer within {end - began:.0f} s" for name in pending]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import IntEnum
 from functools import partial
-from pathlib import Path
 
+from nodeprobe.core.errors import place_of
 from nodeprobe.core.model import Notice
 from nodeprobe.core.redact import Secrets, printable, shorten
 from nodeprobe.daemon.worker import Worker
@@ -71,17 +71,6 @@ class Voice:
 
         if self.workers[output].queued < _MOST_QUEUED:
             self.workers[output].submit(attempt)
-
-
-def place_of(error: Exception) -> str:
-    """Such as "KeyError at docker.py:120"."""
-    place, frame = "", error.__traceback__
-    while frame:
-        file = Path(frame.tb_frame.f_code.co_filename)
-        if not place or frame.tb_frame.f_globals.get("__name__", "").startswith("nodeprobe."):
-            place = f" at {file.name}:{frame.tb_lineno}"
-        frame = frame.tb_next
-    return f"{type(error).__name__}{place}"
 
 
 def listed(names: Iterable[str]) -> str:

@@ -92,17 +92,13 @@ def _examine(
     if not replies.PEM_CERTIFICATE.search(published) or published == _adopted.get(key):
         return replace(first, unverified=unverified)
     if not replies.adopts(target, published):
-        alone = visit(replace(way, roots=(published,)), address, _handshake)
+        alone = visit(replace(way, roots=(published,)), address, Session.shake_hands)
         return replace(first, unverified=unverified, published_ca_signs=alone.broke is None)
     if len(_adopted) >= _MOST_ADOPTED:
         _adopted.clear()
     _adopted[key] = published
     second = visit(_trusting(way, published), address, script)
     return replace(second, unverified=unverified) if _rejected(second) else second
-
-
-def _handshake(session: Session) -> None:
-    session.open()
 
 
 def _trusting(way: Way, ca: str) -> Way:

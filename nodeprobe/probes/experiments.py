@@ -9,7 +9,7 @@ from nodeprobe.core.endpoints import is_loopback, url_problem
 from nodeprobe.core.model import Stage
 from nodeprobe.core.node import Service, View
 from nodeprobe.core.proxy import Site
-from nodeprobe.core.verdicts import dns, replies
+from nodeprobe.core.verdicts import dns, replies, strict
 from nodeprobe.core.verdicts.facts import HANG_UPS, Answer, Attempt, Failure, Inquiry, Trials
 from nodeprobe.core.verdicts.network import SMALL_SEGMENT
 from nodeprobe.probes import resolvconf, resolver, tls
@@ -49,12 +49,13 @@ def _experiment(inquiry: Inquiry, way: Way, trials: Trials) -> Trials:
     own = trials.own
     failed = not replies.works(inquiry, own)
     # A proxy's answer about metadata is suspect even when it is a good one.
-    compare = failed or (inquiry.target.service is Service.METADATA and own.proxy is not None)
+    needs_direct = inquiry.also_direct or inquiry.target.service is Service.METADATA
+    others = inquiry.other_routes if failed else (None,) if needs_direct and own.proxy else ()
 
     def start(changed: Way, script: Callable[[Session], None] | None = None) -> Background[Attempt]:
         return Background(partial(attempt, inquiry, changed, script))
 
-    routes = [start(replace(way, proxy=proxy)) for proxy in inquiry.other_routes if compare]
+    routes = [start(replace(way, proxy=proxy)) for proxy in others]
     spares = [start(replace(way, site=site)) for site in _spare_sites(inquiry) if failed]
     single = {name: start(*how) for name, how in _changes(inquiry, way, own, failed).items()}
     doubts_dns = own.lookup and (own.lookup.failure or any(map(dns.silent, own.lookup.answers)))
@@ -71,6 +72,7 @@ def _experiment(inquiry: Inquiry, way: Way, trials: Trials) -> Trials:
         silence=results.get("silence"),
         from_host=results.get("from_host"),
         host_roots=results.get("host_roots"),
+        published_roots=results.get("published_roots"),
         port_443=results.get("port_443"),
         as_curl=results.get("as_curl"),
     )
@@ -83,8 +85,11 @@ def _changes(
     changes: dict[str, tuple[Way, Callable[[Session], None] | None]] = {}
     broke, host_view = own.broke, inquiry.host_view
     for proxy in inquiry.curl_routes:
-        changes["as_curl"] = replace(way, proxy=proxy, roots=None), None
+        site = Site.of(inquiry.plain_url) if inquiry.plain_url else way.site
+        changes["as_curl"] = replace(way, site=site, proxy=proxy, roots=None), None
     if not failed:
+        if strict.is_demanded(own) and (published := replies.published_ca(own) or "").strip():
+            changes["published_roots"] = replace(way, roots=(published,)), Session.shake_hands
         return changes
     if _sees_otherwise(way.standpoint, host_view) and not is_loopback((way.proxy or way.site).host):
         changes["from_host"] = replace(way, standpoint=Standpoint(host_view)), None

@@ -10,8 +10,8 @@ from nodeprobe.config.values import Config
 from nodeprobe.core.endpoints import url_problem
 from nodeprobe.core.model import Outcome, ProbeKey, Status
 from nodeprobe.core.node import AGENTS, RUNTIMES, Fault, Host, RunState, Service, Subject, View
-from nodeprobe.core.proxy import Proxy, Site, curl_proxy, go_proxy
-from nodeprobe.core.verdicts import edits, outcome, settings, words
+from nodeprobe.core.proxy import Proxy, Site, go_proxy
+from nodeprobe.core.verdicts import curl, edits, outcome, settings, strict, words
 from nodeprobe.core.verdicts import host as machine
 from nodeprobe.core.verdicts.case import Case, is_cluster_internal, offers
 from nodeprobe.core.verdicts.facts import Inquiry, Trials
@@ -43,14 +43,16 @@ def plan(
     shared: dict[Inquiry, _Shared] = {}
     probers: dict[str, Subject] = {each.component: each for each in live} if present else {}
     for aim in aims(present, node, host, config, preflight):
-        job = _network_job(aim, host, shared)
+        job = _network_job(aim, host, shared, preflight and aim.subject is node)
         jobs.setdefault(job.key, job)
         if aim.subject is node and not aim.direct:
             probers.setdefault(node.component, replace(node, targets=(aim.target,)))
     return [*jobs.values(), *_local_jobs(list(probers.values()), present, host)]
 
 
-def _network_job(aim: Aim, host: Host | None, shared: "dict[Inquiry, _Shared]") -> Job:
+def _network_job(
+    aim: Aim, host: Host | None, shared: "dict[Inquiry, _Shared]", preflight: bool
+) -> Job:
     subject, target = aim.subject, aim.target
     who, service = edits.who(subject), words.SERVICE_NAMES[target.service]
     if problem := url_problem(target.url):
@@ -58,13 +60,18 @@ def _network_job(aim: Aim, host: Host | None, shared: "dict[Inquiry, _Shared]") 
         summary = words.sentence(f"{who} has an unusable URL for {service}: it {problem}.")
         fault = Fault("server.url-invalid", summary, next=(f"Correct the URL{where}.",))
         return _settled(ProbeKey(target.service, subject.component), (fault,))
+    plain_url = target.url if _goes_over_to_https(aim) else ""
+    if plain_url:
+        site = Site.of(plain_url)
+        target = replace(target, url=f"https://{site.authority}{site.path}")
     key = ProbeKey(target.service, subject.component, Site.of(target.url).endpoint)
     if subject.env is None and not aim.direct:
         untested = (f"{service} as {who} reaches it: its proxy variables could not be read",)
         return Job(
             key, lambda: Outcome(key, time.monotonic(), Status.UNKNOWN, untested=untested), 0
         )
-    inquiry = _inquiry(aim, host)
+    inquiry = _inquiry(aim._replace(target=target), host, plain_url)
+    inquiry = replace(inquiry, preflight=preflight and target.service is Service.RANCHER)
     source = shared.setdefault(inquiry, _Shared(inquiry))
     source.users += 1
 
@@ -76,7 +83,19 @@ def _network_job(aim: Aim, host: Host | None, shared: "dict[Inquiry, _Shared]") 
     return Job(key, run, (replace(inquiry, view=view), edits.pending(subject)[0] == subject.env))
 
 
-def _inquiry(aim: Aim, host: Host | None) -> Inquiry:
+def _runs_curl(aim: Aim) -> bool:
+    """An agent's script does, as does the registration command that a preflight stands for."""
+    script = aim.subject.component in AGENTS or edits.is_caller(aim.subject)
+    return script and aim.target.service is Service.RANCHER
+
+
+def _goes_over_to_https(aim: Aim) -> bool:
+    """Given http://NAME, the agent's curl follows the redirect, and its tunnel is always wss."""
+    site = Site.of(aim.target.url)
+    return _runs_curl(aim) and (site.scheme, site.port) == ("http", 80)
+
+
+def _inquiry(aim: Aim, host: Host | None, plain_url: str) -> Inquiry:
     subject, target, env = aim.subject, aim.target, aim.subject.env or {}
     host_view = host.view if host else View() if subject.view.netns else subject.view
     view = subject.view
@@ -88,11 +107,14 @@ def _inquiry(aim: Aim, host: Host | None) -> Inquiry:
         subject, Site.of(target.url)
     ):
         others += [each for each in offers(subject, host) if each != proxy][:_MOST_PROXIES]
-    runs_curl = subject.component in AGENTS and target.service is Service.RANCHER
-    curl = curl_proxy(target.url, env) if runs_curl else proxy
-    curl_routes = () if curl == proxy else (curl,)
+    script = curl.route(subject, plain_url or target.url) if _runs_curl(aim) else proxy
+    curl_routes = (script,) if script != proxy or plain_url else ()
     target = replace(target, origin="", url=target.url if aim.cloud else target.url.rstrip("/"))
-    return Inquiry(target, proxy, view, host_view, tuple(others), curl_routes, aim.cloud)
+    return Inquiry(
+        *(target, proxy, view, host_view, tuple(others), curl_routes, aim.cloud),
+        plain_url=plain_url,
+        also_direct=strict.tests_directly(subject, target),
+    )
 
 
 class _Shared:

@@ -36,6 +36,8 @@ def _rancher(inquiry: Inquiry, session: Session) -> None:
         _upgrade(session, f"{base}/v3/connect")
         if session.replies[Ask.UPGRADE].status == 200:  # 2.4 checks the origin only behind a login
             _upgrade(session, f"{base}/v3")
+    if inquiry.preflight and replies.from_rancher(setting):  # it needs no login, from 2.6
+        session.get_aside(Ask.INSTALLER, f"{base}/system-agent-install.sh")
 
 
 def _upgrade(session: Session, path: str) -> None:

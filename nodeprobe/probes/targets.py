@@ -1,6 +1,7 @@
 """Who probes what: the components' own targets, with the configuration laid over them."""
 
 import contextlib
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -105,7 +106,7 @@ def _metadata(
         return
     firmware = host.cloud if host else None
     asked = config.metadata_enabled or config.metadata_url
-    clients = [each for each in present if each.cloud in _HAS_METADATA]
+    clients = [each for each in present if each.cloud in _HAS_METADATA and _reads_metadata(each)]
     if asked and not clients:
         clients = _likeliest(present, node)
     for subject in clients:
@@ -128,9 +129,19 @@ def _metadata_aim(subject: Subject, cloud: Cloud | None, config: Config, direct:
     )
 
 
+def _reads_metadata(subject: Subject) -> bool:
+    """From 1.32 OpenStack's controller asks only Nova."""
+    return subject.component != "cloud-controller" or _minor_version(subject) < 32
+
+
 def _goes_direct(subject: Subject, cloud: Cloud | None) -> bool:
     """Google's client never uses a proxy for metadata, nor OpenStack's controller from 1.28."""
     if subject.component != "cloud-controller":
         return cloud is Cloud.GCE
+    return _minor_version(subject) >= 28
+
+
+def _minor_version(subject: Subject) -> float:
+    """One that does not say is taken to be recent."""
     version = re.search(r"\b(?:v?1)\.([0-9]{1,3})", subject.version)
-    return not version or int(version[1]) >= 28
+    return int(version[1]) if version else math.inf

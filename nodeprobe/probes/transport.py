@@ -3,7 +3,7 @@
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from nodeprobe.core.model import Stage, Status, Step
@@ -14,7 +14,12 @@ from nodeprobe.probes import http, tls, tunnel
 from nodeprobe.probes.standpoint import Standpoint
 from nodeprobe.probes.wire import Broken, Stream, Wire, failure_of
 
-_STAGES = {Ask.FIRST: Stage.HTTP, Ask.CA: Stage.CA, Ask.UPGRADE: Stage.UPGRADE}
+_STAGES = {
+    Ask.FIRST: Stage.HTTP,
+    Ask.CA: Stage.CA,
+    Ask.UPGRADE: Stage.UPGRADE,
+    Ask.INSTALLER: Stage.HTTP,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +98,13 @@ class Session:
         self.replies[ask] = reply
         return reply
 
+    def get_aside(self, ask: Ask, path: str) -> None:
+        """For a request that is no stage of the probe: it leaves a reply or nothing."""
+        steps = dict(self.steps)
+        with suppress(_Ended):
+            self.get(ask, path)
+        self.steps = steps
+
     @contextmanager
     def optional(self, ask: Ask) -> Iterator[None]:
         """For a request whose failure proves nothing."""
@@ -136,6 +148,9 @@ class Session:
             elif not self.forwarder:
                 tunnel.connect(stream, proxy, self.site)
         return stream
+
+    def shake_hands(self) -> None:
+        self.open()
 
     def listen(self) -> None:
         """Connects, and waits to see whether the other end leaves unprovoked."""

@@ -16,6 +16,7 @@ __all__ = [
     "close_children",
     "host_name",
     "machine_identity",
+    "reread",
 ]
 
 SOURCES: Mapping[str, Callable[[Watch], None]] = {
@@ -26,3 +27,9 @@ SOURCES: Mapping[str, Callable[[Watch], None]] = {
     "pods": pods.follow,
     "files": files.follow,
 }
+
+
+def reread(watch: Watch) -> None:
+    """Reads the host's facts and every component's settings now, and sends what has changed."""
+    watch.report_host(host.describe)
+    watch.census.refresh()

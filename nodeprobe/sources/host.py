@@ -42,10 +42,8 @@ _POD_INTERFACES = ("lo", "veth", "cali", "lxc", "kube-ipvs", "nodelocaldns")
 
 
 def follow(watch: Watch) -> None:
-    sent = None
     while True:
-        if (host := describe(watch.config)) != sent:
-            watch.emit(sent := host)
+        watch.report_host(describe)
         missing = _missing(watch.host)
         watch.status(SOURCE, Reach.UNREADABLE if missing else Reach.WATCHING, missing)
         if not watch.again(watch.period):

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 
 from nodeprobe.core.node import DISTRIBUTIONS, RunState, liveliness
-from nodeprobe.sources import installer, procfs
+from nodeprobe.sources import executables, installer, procfs
 from nodeprobe.sources.census import Census
 from nodeprobe.sources.launch import Launch, Process, of_process
 from nodeprobe.sources.limits import LONG_AGO
@@ -33,6 +33,16 @@ _NAMES = {
     "containerd": "containerd",
     "dockerd": "docker",
     **dict.fromkeys(installer.SHELLS, installer.RUN),
+}
+# The files that they run from. K3s is one program that also stands for its containerd.
+_EXECUTABLES = {
+    "rancher-system-agent": r"rancher-system-agent(?:[-.].*)?",
+    "rke2": r"rke2(?:[-.].*)?",
+    "k3s": r"\.?k3s(?:[-.].*)?",
+    "kubelet": r"kubelet(?:[-.].*)?|hyperkube",
+    "containerd": r"containerd(?:[-.].*)?|k3s(?:-server)?",
+    "docker": r"dockerd(?:[-.].*)?",
+    installer.RUN: r"(?:[bd]?a)?sh|busybox",
 }
 _ERRANDS = {"--version", "--help", "-h", "config", "kubectl", "crictl", "ctr", "etcd-snapshot"}
 _NEW_SECONDS = 2  # a new process may not yet have its final name
@@ -212,7 +222,8 @@ def _recognise(pid: int) -> Launch | None:
     if kind == installer.RUN and not installer.is_command(procfs.read(pid, "cmdline")):
         return None
     process = Process.of(pid)
-    launch = of_process(kind, process, SOURCE) if process and procfs.belongs_to_host(pid) else None
+    genuine = procfs.belongs_to_host(pid) and executables.runs(pid, _EXECUTABLES[kind])
+    launch = of_process(kind, process, SOURCE) if process and genuine else None
     if not launch or not _ERRANDS.isdisjoint(launch.arguments[1:2]):
         return None
     if kind == installer.RUN:

@@ -10,7 +10,7 @@ from nodeprobe.sources.formats.documents import from_json, text_at
 from nodeprobe.sources.programs import UNITS
 from nodeprobe.sources.roots import Root
 from nodeprobe.sources.settings import environment, units
-from nodeprobe.sources.settings.facts import proxy_variables
+from nodeprobe.sources.settings.facts import containerd_variables, proxy_variables
 
 _DOCKER_CLIENT = "/root/.docker/config.json"
 _CLIENT_KEYS = {"httpProxy": "HTTP_PROXY", "httpsProxy": "HTTPS_PROXY", "noProxy": "NO_PROXY"}
@@ -22,7 +22,7 @@ def proxy_files(host: Root) -> list[EnvFile]:
     """Those most likely to be meant for the whole node come first."""
     found: dict[str, EnvFile] = {}
     for file in (*_of_logins(host), *_of_units(host), *_of_docker(host), *_of_packages(host)):
-        variables = proxy_variables(file.variables)
+        variables = containerd_variables(file.variables) | proxy_variables(file.variables)
         if any(variables.values()):
             found.setdefault(file.path, replace(file, variables=variables))
     return list(found.values())

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from nodeprobe.config.values import Config
 from nodeprobe.core.model import Observation, Reach, SourceStatus
+from nodeprobe.core.node import Host
 from nodeprobe.sources.census import Census
 from nodeprobe.sources.programs import Programs
 from nodeprobe.sources.roots import Root
@@ -30,6 +31,8 @@ class Watch:
         self.census = Census(config, emit)
         self.programs = Programs(self.host, self.census)
         self.on_unit_end: Callable[[], None] = lambda: None
+        self._host_sent: Host | None = None
+        self._host_lock = threading.Lock()
         self._statuses: dict[str, SourceStatus] = {}
         self._interrupts: list[Callable[[], object]] = []
         self._waiter: threading.Thread | None = None
@@ -42,6 +45,12 @@ class Watch:
         if status != self._statuses.get(source):
             self._statuses[source] = status
             self.emit(status)
+
+    def report_host(self, describe: Callable[[Config], Host]) -> None:
+        with self._host_lock:  # so that no older reading comes last
+            if (host := describe(self.config)) != self._host_sent:
+                self._host_sent = host
+                self.emit(host)
 
     def again(self, after: float = 0) -> bool:
         """Waits, and says whether the source is to go on."""

@@ -103,3 +103,14 @@ def test_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
     assert capsys.readouterr().out == f"nodeprobe {__version__}\n"
+
+
+def test_a_bug_gives_its_place_and_not_its_text(monkeypatch, capsys):
+    def broken(*_):
+        raise ValueError("correct horse")
+
+    monkeypatch.setattr("nodeprobe.cli.setup.load", broken)
+    assert main(["check"]) == 2
+    said = capsys.readouterr().err
+    assert "ValueError at check.py:" in said
+    assert "horse" not in said

@@ -3,7 +3,6 @@
 from nodeprobe.config.rulebook import load_rulebook
 from nodeprobe.core.diagnosis.diagnose import diagnose, diagnose_saved
 from nodeprobe.core.diagnosis.evidence import Evidence
-from nodeprobe.core.logs.speakers import Speakers
 from nodeprobe.core.model import Lines, Moment
 
 BOOK = load_rulebook(site=False)
@@ -13,7 +12,7 @@ EPOCH = 1_714_644_000  # 2024-05-02T10:00:00Z
 def explained(*groups, book=BOOK):
     evidence = Evidence(book)
     lines = [line for group in groups for line in ([group] if isinstance(group, str) else group)]
-    evidence.logs.add_saved("input", lines, Speakers("input"))
+    evidence.logs.add_saved("input", lines)
     return diagnose_saved(evidence)
 
 

@@ -26,7 +26,7 @@ CALLS = {
     'could not init cloud provider "openstack": Post "https://HOST:5000/v3/auth/tokens": ': [
         "openstack.auth-unreachable"
     ],
-    'Failed to pull image "shop/web:1": Head "https://HOST/v2/shop/web/manifests/1": ': [
+    'Failed to pull image "rancher/shell:1": Head "https://HOST/v2/rancher/shell/manifests/1": ': [
         "image.pull-failed"
     ],
     'error while connecting to Kubernetes cluster: Get "https://HOST/version": ': [],

@@ -1,6 +1,7 @@
 """The diagnosis over time: what the daemon waits for, and what ends a finding."""
 
 from dataclasses import replace
+from itertools import permutations
 
 import pytest
 
@@ -173,7 +174,21 @@ def test_a_component_that_is_still_down_is_told_to_start_again(live):
     live.add(0, Subject("kubelet", "1", RunState.DOWN, restart="systemctl restart kubelet"))
     live.say(0, "kubelet", klog("F", logs.KEYSTONE_TIMEOUT))
     live.add(7, passed(KEYSTONE, 6))
-    assert live.at(7).findings[0].next[0].endswith("again: systemctl restart kubelet")
+    assert "works now" not in str(live.at(7))  # it may be about to try again by itself
+    assert live.at(70).findings[0].next[0].endswith("again: systemctl restart kubelet")
+
+
+@pytest.mark.parametrize("state", [RunState.DOWN, RunState.RUNNING])
+def test_a_probe_that_passes_while_the_program_goes_on_failing_proves_nothing(live, state):
+    for second in (0, 300, 600):
+        live.say(second, "kubelet", klog("F", logs.KEYSTONE_TIMEOUT), run=str(second))
+        live.add(second + 5, passed(KEYSTONE, second + 4))
+    live.add(605, Subject("kubelet", "600", state))
+    for second in (606, 700, 1000):
+        cause = live.at(second).findings[0]
+        assert cause.id == "net.timeout"
+        assert "works now" not in str(cause)
+        assert "goes on failing" in cause.evidence[-1]
 
 
 def test_a_lost_source_is_a_finding_and_resolves_nothing(live):
@@ -222,6 +237,49 @@ def test_a_tunnel_that_comes_up_overrules_the_upgrade_test(live):
     live.say(5, "rancher-agent", logrus("info", "Connected to proxy"))
     live.add(60, failed(RANCHER, 60, stripped))
     assert faults(live.at(60)) == []
+
+
+@pytest.mark.parametrize("said", ["Connected to proxy", "Plan monitor checking 120 seconds"])
+def test_a_tunnel_overrules_the_upgrade_test_whenever_it_came_up(live, said):
+    stripped = Fault("websocket.upgrade-failed", "Stripped.")
+    live.add(0, Subject("rancher-agent", "1", RunState.RUNNING, started=EPOCH))
+    live.say(1, "rancher-agent", logrus("info", said))
+    preflight = RANCHER._replace(component="node")
+    live.add(900, failed(RANCHER, 900, stripped), failed(preflight, 900, stripped))
+    assert faults(live.at(900)) == []
+    live.say(905, "rancher-agent", *logs.refused_handshake(400, ""))
+    assert stripped.id in faults(live.at(906))
+
+
+def test_a_system_agent_with_its_plan_needs_no_tunnel(live):
+    key = RANCHER._replace(component="rancher-system-agent")
+    live.add(0, failed(key, 0, Fault("websocket.upgrade-failed", "Stripped.")))
+    assert faults(live.at(0)) == ["websocket.upgrade-failed"]
+    live.add(1, Subject(key.component, "1", RunState.RUNNING, has_plan=True))
+    assert [(f.id, f.severity) for f in live.at(1).findings] == [
+        ("websocket.upgrade-failed", "info")
+    ]
+
+
+def test_the_order_in_which_probes_and_sources_answer_changes_nothing():
+    def refused(service, component, port):
+        fault = Fault("net.refused", f"{component} is refused on {port}.", (f"direct: {port}",))
+        return failed(ProbeKey(service, component, f"cluster.test:{port}"), 0, fault)
+
+    observations = [
+        refused("supervisor", "rke2", 9345),
+        refused("apiserver", "rke2", 6443),
+        refused("rancher", "rancher-system-agent", 443),
+        Lines("kubelet", "1", [klog("E", "write /a: no space left on device")]),
+        Lines("containerd", "1", [logrus("error", "write /b: no space left on device")]),
+    ]
+    reports = set()
+    for order in permutations(observations):
+        live = Live()
+        live.add(0, *order)
+        reports.add(str(live.at(0).to_json()))
+    assert len(reports) == 1
+    assert "rke2 is refused on 9345" in reports.pop()
 
 
 def test_a_fatal_header_with_its_message_on_the_next_line_is_one_death(live):

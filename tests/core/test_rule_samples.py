@@ -25,14 +25,24 @@ def unproved(owner):
     return [p.expression for p in owner.patterns if not any(map(p.regex.search, texts))]
 
 
+def writer(owner):
+    return min(owner.components, default="node")
+
+
+def contexts_of(sample, component):
+    return {hit.context for hit in reading_of(sample).hits(component) if hit.case.probe}
+
+
 @pytest.mark.parametrize("rule", [rule for rule in RULES if rule.cases], ids=lambda rule: rule.id)
 def test_a_rule_matches_its_hits_and_not_its_misses(rule):
-    misses = [miss for case in rule.cases for miss in case.misses]
-    assert misses
-    assert not [miss for miss in misses if set(READER.cases_for(miss)) & set(rule.cases)]
+    assert any(case.misses for case in rule.cases)
     for case in rule.cases:
+        found = {
+            sample: READER.cases_for(sample, writer(case)) for sample in case.hits + case.misses
+        }
         assert not unproved(case)
-        assert not [hit for hit in case.hits if case not in READER.cases_for(hit)]
+        assert not [hit for hit in case.hits if case not in found[hit]]
+        assert not [miss for miss in case.misses if set(found[miss]) & set(rule.cases)]
 
 
 @pytest.mark.parametrize("signal", BOOK.signals, ids=lambda signal: signal.name)
@@ -43,11 +53,29 @@ def test_a_signal_is_heard_in_its_hits(signal):
 
 
 @pytest.mark.parametrize("context", BOOK.contexts, ids=lambda context: context.name)
-def test_a_context_claims_its_hits(context):
+def test_a_context_claims_its_hits_and_not_its_misses(context):
     assert not unproved(context)
     for hit in context.hits:
-        contexts = {found.context for found in reading_of(hit).hits if found.case.probe}
-        assert contexts == (set() if context.ignore else {context}), hit
+        assert contexts_of(hit, writer(context)) == (set() if context.ignore else {context}), hit
+    assert context.misses
+    for miss in context.misses:
+        found = contexts_of(miss, writer(context))
+        assert found, miss
+        assert context not in found, miss
+
+
+@pytest.mark.parametrize("party", BOOK.parties, ids=lambda party: party.name)
+def test_a_party_claims_its_hits_and_not_its_misses(party):
+    def claims(sample):
+        return any(pattern.search(parse(sample).text) for pattern in party.patterns)
+
+    assert not unproved(party)
+    assert all(map(claims, party.hits))
+    assert party.misses
+    assert not any(map(claims, party.misses))
+    for hit in party.hits:
+        reading = READER.read(parse(hit).text)
+        assert not reading or reading.party is party, hit
 
 
 def test_every_pattern_has_a_word_to_be_found_by():
@@ -69,6 +97,7 @@ def test_every_gap_can_be_filled():
     captured = {name for owner in owners for p in owner.patterns for name in p.regex.groupindex}
     supplied = {"component", "node", "peer", "endpoint", "resolver", "env_file", "restart"}
     supplied |= {"read_log", "lasted", "message", "cloud_config", "offered", "needed", "plan_fix"}
+    supplied |= {"rancher", "crictl", "data_dir", "config_file", "https_proxy", "distribution"}
     for rule in RULES:
         texts = [*rule.next, *(t for case in rule.cases for t in (case.summary, *case.next))]
         assert not gaps(" ".join(texts)) - captured - supplied, rule.id
@@ -83,7 +112,7 @@ def every_pattern():
     for rule in RULES:
         for case in rule.cases:
             yield from (*case.patterns, *case.unless)
-    for owner in (*BOOK.signals, *BOOK.contexts, *BOOK.speakers):
+    for owner in (*BOOK.signals, *BOOK.contexts, *BOOK.speakers, *BOOK.parties):
         yield from owner.patterns
 
 

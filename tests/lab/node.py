@@ -77,10 +77,9 @@ class Node(Sandbox):
     def pretend(self, program, *args, unit=None, **options):
         """Starts an idle process with that name, those arguments and `env`."""
         name = os.path.basename(program)
-        link = self.path("/run/.programs") / name
-        if not os.path.lexists(link):
-            link.parent.mkdir(exist_ok=True)
-            link.symlink_to(needs.program("echo"))
+        file = self.path("/run/.programs") / name
+        if not os.path.lexists(file):
+            self.run("install", "-D", needs.program("echo"), f"/run/.programs/{name}", check=True)
         # `echo` takes any arguments, and blocks for good on a full pipe that nobody reads.
         reader, writer = os.pipe()
         self.on_close(lambda: os.close(reader))

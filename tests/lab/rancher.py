@@ -1,5 +1,6 @@
 """Stand-ins for Rancher, and for an RKE2 or K3s server, as a client without a token sees them."""
 
+import json
 from dataclasses import replace
 
 from tests.lab.certs import lab_authority, lab_certificate
@@ -13,11 +14,16 @@ ORIGIN_REFUSED = {
     "Cause": None,
     "FieldName": "",
 }
-MUST_AUTHENTICATE = {
-    "type": "error",
-    "status": "401",
-    "message": "Unauthorized 401: must authenticate",
-}
+INSTALLER = """#!/usr/bin/env sh
+{strict}
+
+CATTLE_AGENT_BINARY_BASE_URL="{url}/assets"
+CATTLE_SERVER={url}
+{checksum}
+
+#!/bin/sh
+#   - CATTLE_AGENT_STRICT_VERIFY | STRICT_VERIFY (default: false)
+"""
 
 
 def token_parts(token=TOKEN, length=10):
@@ -46,6 +52,8 @@ class Rancher(_TokenFree):
 
     name = "rancher.lab.test"
 
+    strict = False  # its agent-tls-mode
+
     def __init__(self, host=None, port=443, certificate=True, ca=None, version="v2.9.3", **options):
         self.version = version
         super().__init__(host, port, certificate, ca, **options)
@@ -60,30 +68,67 @@ class Rancher(_TokenFree):
             return Reply(302, f'<a href="{location}">Found</a>.\n\n', {"Location": location})
         reply = self._route(request)
         marks = {"X-Api-Cattle-Auth": "false"} if self.since(6) else {}
-        return replace(reply, headers=reply.headers | marks)
+        return replace(reply, headers=reply.headers | marks | {"X-Content-Type-Options": "nosniff"})
 
     def _route(self, request):
-        path = request.path
+        # http.server reduces a leading // to /, so that is looked for in the request line.
+        path, raw = request.path, request.line.split()[1]
+        if "//" in raw.partition("?")[0]:
+            return Reply(301, "", {"Location": path.replace("//", "/")})
         tunnel = path in ("/v3/connect", "/v3/connect/register")
-        if _foreign_upgrade(request.headers) and (self.since(5) or path == "/v3"):
-            return Reply(403, ORIGIN_REFUSED)
+        config = path == "/v3/connect/config" and not self.since(12)
+        public = tunnel or config or path == "/v3/settings/cacerts"
+        # 2.4 checks the origin only behind its login.
+        guarded = self.since(5) or (path.startswith("/v3") and not public)
+        if guarded and _foreign_upgrade(request.headers):
+            return Reply(403, json.dumps(ORIGIN_REFUSED, separators=(",", ":")) + "\n")
         if path in ("/ping", "/healthz"):
             return Reply(200, "pong" if path == "/ping" else "ok")
         if path == "/v3/settings/cacerts":
-            setting = {"id": "cacerts", "name": "cacerts", "type": "setting", "default": ""}
-            return Reply(200, setting | {"value": self.cacerts.strip()})
+            return self._setting(f"https://{request.headers['Host']}")
         if path == "/cacerts" and self.since(6):
             return Reply(200, self.cacerts, {"Content-Type": "text/plain"})
+        if path == "/system-agent-install.sh" and self.since(6):
+            return Reply(200, self._installer(), {"Content-Type": "text/plain"})
         if path == "/rancherversion" and self.since(7):
             version = {"Version": self.version, "GitCommit": "2f7113d", "RancherPrime": "false"}
             return Reply(200, version)
         if tunnel:
             return Reply(401 if self.since(5) else 200, "failed authentication")
-        if path == "/v3/connect/agent" or (path == "/v3/connect/config" and not self.since(12)):
+        if config or (path == "/v3/connect/agent" and self.since(6)):
             return Reply(401)
-        if path.startswith(("/v1", "/v3", "/api", "/k8s", "/version")):
-            return Reply(401, MUST_AUTHENTICATE)
+        if path.startswith(("/v1", "/v3", "/api", "/k8s")) or (
+            path == "/version" and self.since(6)
+        ):
+            message = ("Unauthorized 401: " if self.since(5) else "") + "must authenticate"
+            return Reply(401, {"type": "error", "status": "401", "message": message})
         return Reply(404, "404 page not found\n")
+
+    def _setting(self, url):
+        setting = {
+            "baseType": "setting",
+            "created": "2024-05-02T10:00:00Z",
+            "createdTS": 1714644000000,
+            "creatorId": None,
+            "customized": bool(self.cacerts),
+            "default": "",
+            "id": "cacerts",
+            "labels": {"cattle.io/creator": "norman"},
+            "links": {"self": f"{url}/v3/settings/cacerts"},
+            "name": "cacerts",
+            "source": "db" if self.cacerts else "default",
+            "type": "setting",
+            "uuid": "0a1b2c3d-0000-4000-8000-000000000000",
+            "value": self.cacerts.strip(),
+        }
+        headers = {"X-Api-Schemas": f"{url}/v3/schemas", "Expires": "Wed 24 Feb 1982 18:42:00 GMT"}
+        return Reply(200, setting, headers)
+
+    def _installer(self):
+        value = str(self.strict).lower()
+        strict = f"export STRICT_VERIFY='{value}'" if self.since(14) else f'STRICT_VERIFY="{value}"'
+        checksum = f'CATTLE_CA_CHECKSUM="{self.ca.checksum}"' if self.cacerts else ""
+        return INSTALLER.format(strict=strict * self.since(9), url=self.url, checksum=checksum)
 
 
 def _foreign_upgrade(headers):

@@ -8,6 +8,7 @@ import sys
 
 import psutil
 import pytest
+import requests
 
 from tests import needs
 from tests.lab import Lab, authority, guard, lab_authority, servers, wait_until
@@ -18,6 +19,7 @@ from tests.lab.web import Reply, StandIn
 from tests.lab.webhook import Receiver
 
 METADATA_URL = "http://169.254.169.254/openstack/latest/meta_data.json"
+FORWARDED = {"X-Forwarded-Proto": "https"}
 UPGRADE = ["-A", "Mozilla", "-H", "Origin: https://x.invalid", "-H", "Connection: Upgrade"]
 UPGRADE += ["-H", "Upgrade: websocket", "-H", "Sec-WebSocket-Key: MDEyMzQ1Njc4OWFiY2RlZg=="]
 
@@ -112,6 +114,34 @@ def test_the_journal_gives_entries_the_fields_that_systemd_would(node):
     assert (hello["MESSAGE"], hello["_SYSTEMD_UNIT"]) == ("hello", "rke2-agent.service")
     assert hello["_SYSTEMD_INVOCATION_ID"] == started["INVOCATION_ID"]
     assert (exited["_PID"], exited["EXIT_STATUS"]) == ("1", "1")
+
+
+def test_the_stand_in_answers_as_a_real_rancher_2_4_8_did():
+    def get(path, **headers):
+        return requests.get(
+            rancher.url + path, headers=FORWARDED | headers, allow_redirects=False, timeout=9
+        )
+
+    foreign = {"Connection": "Upgrade", "Upgrade": "websocket", "Origin": "https://x.invalid"}
+    foreign["User-Agent"] = "Mozilla"
+    with Rancher(port=0, certificate=None, version="v2.4.8") as rancher:
+        assert get("/ping").headers["X-Content-Type-Options"] == "nosniff"
+        for path in ("/v3", "/v3/connect/agent"):
+            assert (get(path).status_code, get(path).json()["message"]) == (
+                401,
+                "must authenticate",
+            )
+        for path in ("/v3", "/v3/clusters"):
+            refusal = get(path, **foreign)
+            assert (refusal.status_code, refusal.text[-2:]) == (403, "}\n")
+            assert refusal.headers["Content-Type"] == "text/plain; charset=utf-8"
+        tunnel = get("/v3/connect", **foreign)
+        assert (tunnel.status_code, tunnel.text) == (200, "failed authentication")
+        cacerts = get("/v3/settings/cacerts")
+        assert len(cacerts.json()) == 14
+        assert {"X-Api-Schemas", "Expires"} <= set(cacerts.headers)
+        assert get("/version").status_code == 404
+        assert (get("//ping").status_code, get("//ping").headers["Location"]) == (301, "/ping")
 
 
 @pytest.mark.parametrize("front_end", [servers.nginx, servers.haproxy])

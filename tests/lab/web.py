@@ -21,6 +21,7 @@ class Request:
     body: bytes
     client: str
     time: float  # monotonic
+    line: str = ""  # the first, as it was sent
 
     @property
     def path(self):
@@ -152,7 +153,9 @@ class _Handler(BaseHTTPRequestHandler):
         stand_in = self.server.stand_in
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         client, now = self.client_address[0], time.monotonic()
-        request = Request(self.command, self.path, self.headers, body, client, now)
+        request = Request(
+            self.command, self.path, self.headers, body, client, now, self.requestline
+        )
         stand_in.inspect(request)
         reply = stand_in.routes.get(request.path) or stand_in.answer(request)
         stand_in.requests.append(request)

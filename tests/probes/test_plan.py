@@ -32,6 +32,12 @@ def test_an_idle_template_probes_nothing(subjects):
     assert probes.plan(subjects, Host("n", cloud=Cloud.OPENSTACK), Config()) == []
 
 
+@pytest.mark.parametrize(("version", "asks"), [("v1.31.2", True), ("v1.32.0", False), ("", False)])
+def test_openstacks_controller_reads_metadata_only_before_1_32(version, asks):
+    controller = subject(component="cloud-controller", cloud=Cloud.OPENSTACK, version=version)
+    assert (("metadata", "cloud-controller", METADATA) in planned(controller)) == asks
+
+
 def test_the_configured_server_replaces_the_agents():
     assert planned(AGENT, server_url="https://b.test") == {
         ("rancher", AGENT.component, "b.test:443")

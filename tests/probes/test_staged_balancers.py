@@ -66,7 +66,14 @@ def test_another_site_on_that_port(lab, node, rancher):
     healthy(node, *PREFLIGHT)
 
 
-def test_a_plain_url_is_corrected(lab, node, rancher):
+def test_a_plain_url_works_as_it_does_for_the_agent(lab, node, rancher):
     servers.nginx(lab.servers, rancher)
+    report = healthy(node, "--server", "http://rancher.lab.test")
+    assert report["stages"][0]["endpoint"] == "rancher.lab.test:443"
+
+
+def test_a_plain_url_is_corrected_if_port_80_is_closed(lab, node):
+    node.trust(lab_authority())
+    Rancher(lab.servers)
     finding = diagnosed(node, "server.url-invalid", "--server", "http://rancher.lab.test")
     healthy(node, "--server", finding["next"][0].splitlines()[-1])

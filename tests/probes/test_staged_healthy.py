@@ -18,7 +18,7 @@ def node(lab):
 def test_direct_costs_one_connection_and_shows_each_stage(lab, node):
     rancher = Rancher(lab.servers)
     passed = "\n".join(healthy(node, *PREFLIGHT)["passed"])
-    assert (rancher.connections, len(rancher.requests)) == (1, 3)
+    assert (rancher.connections, len(rancher.requests)) == (1, 4)
     for stage in ("DNS", "TCP", "TLS", "/ping", "cacerts", "upgrade header"):
         assert f"{stage} in " in passed
 

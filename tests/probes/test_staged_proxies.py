@@ -194,3 +194,19 @@ def test_a_proxy_that_intercepts_tls(lab, node):
     assert "replaces the certificate" in finding["summary"]
     agent.obey(finding)
     healthy(node)
+
+
+@pytest.mark.parametrize("strict", ["true", "false"])
+def test_a_proxy_that_intercepts_the_only_way_is_not_to_be_published(lab, node, strict):
+    only_by_proxy(lab)
+    inspector, signer = lab.proxy.add_address(11), authority("Inspector")
+    node.trust(signer if strict == "true" else lab_authority())
+    certificate = signer.issue("rancher.lab.test")
+    servers.nginx(lab.proxy, Rancher(lab.servers, 444), address=inspector, certificate=certificate)
+    hosts = lab.backstage.write("/etc/inspected", f"{inspector} rancher.lab.test\n")
+    squid = servers.squid(lab.proxy, extra=f"hosts_file {hosts}")
+    system_agent(node, HTTPS_PROXY=squid.url, CATTLE_AGENT_STRICT_VERIFY=strict)
+    finding = diagnosed(node, "ca.strict-mode" if strict == "true" else "tls.unknown-authority")
+    first, *_, last = finding["next"]
+    assert "exempt rancher.lab.test from TLS inspection" in first
+    assert "changes the checksum of every node" in last

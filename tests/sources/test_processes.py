@@ -69,9 +69,9 @@ def test_a_unit_that_failed_long_ago_is_history(host, days, state):
 
 def test_the_kubelet_that_rke2_starts_gets_its_proxy_from_rke2s_file(node):
     node.write("/usr/local/lib/systemd/system/rke2-agent.service", UNIT)
-    node.write("/opt/kubelet", "#!/bin/sh\nsleep 600; :\n", mode=0o755)
-    node.write("/opt/rke2", "#!/bin/sh\n/opt/kubelet; :\n", mode=0o755)
-    node.start("/opt/rke2", "agent")
+    for name in ("rke2", "kubelet"):
+        node.run("cp", "/bin/sh", f"/opt/{name}", check=True)
+    node.start("/opt/rke2", "-c", "/opt/kubelet -c 'sleep 600; :'; :")
     seen = following_on(node, "processes", interval=0.05)
     seen.wait(lambda: seen.subject("kubelet"))
     assert seen.subject("kubelet").edit.path == "/etc/default/rke2-agent"
@@ -79,11 +79,27 @@ def test_the_kubelet_that_rke2_starts_gets_its_proxy_from_rke2s_file(node):
 
 def test_neither_another_users_process_nor_a_containers_counts(node):
     node.pretend("kubelet", user=65534)
-    node.write("/opt/k3s", "#!/bin/sh\necho ready; sleep 600; :\n", mode=0o755)
-    contained = node.start("unshare", "--pid", "--fork", "/opt/k3s")
+    node.run("cp", "/bin/sh", "/opt/k3s", check=True)
+    contained = node.start("unshare", "--pid", "--fork", "/opt/k3s", "-c", "echo up; sleep 600; :")
     wait_until(contained.output)
     node.pretend("rke2", "etcd-snapshot", "save")
     assert once_on(node).components == set()
+
+
+@pytest.mark.parametrize(
+    "make", ["ln -s /bin/sh /opt/kubelet", "install -m 4755 /bin/sh /opt/kubelet"]
+)
+def test_a_name_that_anyone_can_give_a_program_of_roots_is_not_believed(node, make):
+    node.run("sh", "-c", make, check=True)
+    impostor = node.start("/opt/kubelet", "-c", "echo up; sleep 600; :")
+    wait_until(impostor.output)
+    assert once_on(node).components == set()
+
+
+def test_a_component_whose_file_an_upgrade_replaced_is_still_believed(node):
+    node.pretend("kubelet")
+    node.path("/run/.programs/kubelet").unlink()
+    assert once_on(node).components == {"kubelet"}
 
 
 def test_a_component_in_another_network_namespace_is_probed_there(lab, node):

@@ -35,6 +35,6 @@ def test_a_join_is_seen_alike_as_it_happens_and_afterwards(lab, node):
             Service.SUPERVISOR,
             Service.APISERVER,
         ]
-        assert rke2.edit.path == "/etc/default/rke2-agent"
+        assert rke2.edit.path == "the cluster's Agent Environment Vars in Rancher"
     for name in ("rke2", "kubelet", "cattle-cluster-agent"):
         assert live.lines(name) == later.lines(name)

@@ -64,7 +64,8 @@ def test_rke2_merges_its_files_in_order(host):
     host.link("/var/lib/rancher/rke2/bin", "/var/lib/rancher/rke2/data/v1.30.5-rke2r1-0c8/bin")
     rke2 = host.describe("rke2", "rke2", "agent")
     assert list(urls(rke2).values()) == ["https://new.test:9345", "https://new.test:6443"]
-    assert rke2.targets[0].origin.endswith("50-rancher.yaml")
+    assert rke2.targets[0].origin == rke2.config_file
+    assert rke2.config_file.startswith("the cluster's configuration in Rancher")
     assert (rke2.targets[0].ca_checksum, rke2.version) == (HASH, "v1.30.5+rke2r1")
     assert rke2.cluster_ranges == ("a", "b", "10.43.0.0/16")
     assert "pass1" in rke2.secrets
@@ -192,5 +193,27 @@ def test_the_controller_follows_cloud_conf_to_clouds_yaml(host):
     cloud = {"auth": {"auth_url": "https://k.test", "password": "sesame"}, "verify": False}
     host.write("/clouds.yaml", json.dumps({"clouds": {"a": {}, "b": cloud}}))
     controller = host.describe("cloud-controller", environ={"CLOUD_CONFIG": "/cloud.conf"})
-    assert [(t.url, t.insecure) for t in controller.targets] == [("https://k.test", True)]
+    assert [(t.url, t.insecure) for t in controller.targets] == [("https://k.test", False)]
     assert "sesame" in controller.secrets
+
+
+def test_only_kubelets_own_provider_reads_os_auth_url(host):
+    host.write("/cloud.conf", "[Global]\nregion=one\n")
+    environ = {"CLOUD_CONFIG": "/cloud.conf", "OS_AUTH_URL": "https://k.test"}
+    assert urls(host.describe(*OPENSTACK, environ=environ)) == {Service.KEYSTONE: "https://k.test"}
+    controller = host.describe("cloud-controller", environ=environ)
+    assert (controller.targets, controller.faults[0].id) == ((), "openstack.config-invalid")
+
+
+@pytest.mark.parametrize(
+    ("setting", "name"), [("", None), ("node-name: edge", "edge"), ("with-node-id: true", "")]
+)
+def test_the_nodes_name_may_not_be_the_hosts(host, setting, name):
+    host.write("/etc/rancher/k3s/config.yaml", setting)
+    assert host.describe("k3s", "k3s", "agent").node_name == name
+
+
+def test_the_system_agent_has_a_plan_once_it_has_applied_one(host):
+    assert host.describe("rancher-system-agent").has_plan is False
+    host.write("/var/lib/rancher/agent/applied/20240502-100000-applied.plan", "{}")
+    assert host.describe("rancher-system-agent").has_plan is True

@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nodeprobe.core.diagnosis.recovery import ending, is_ripe, passing_probe
+from nodeprobe.core.diagnosis.recovery import (
+    ending,
+    fails_despite_probe,
+    has_given_up,
+    is_ripe,
+    passing_probe,
+)
 from nodeprobe.core.diagnosis.scene import Candidate, Scene, Weight
 from nodeprobe.core.diagnosis.values import component_values, hit_values
 from nodeprobe.core.durations import spoken
@@ -12,20 +18,23 @@ from nodeprobe.core.logs.history import Sighting
 from nodeprobe.core.logs.peers import endpoint_values
 from nodeprobe.core.model import LOG_LABEL, Confidence, Ending, Finding, Key, Outcome, Severity
 from nodeprobe.core.node import CLUSTER_SERVICES, Fault, RunState
-from nodeprobe.core.rulebook.rules import FOREVER, Hold
-from nodeprobe.core.rulebook.templates import fill, fill_all
+from nodeprobe.core.rulebook.rules import FOREVER, THIS_NODE, Hold
+from nodeprobe.core.rulebook.templates import fill, fill_steps, gaps
 
 _SILENCE = ("net.", "server.unavailable")  # these say only that the peer did not answer
+_OWN_NAMES = ("node", "env_file", "config_file", "cloud_config")  # a change outdates the advice
 
 
 def from_logs(scene: Scene, ended: dict[Key, Ending]) -> Iterator[Candidate]:
     """What no longer holds is noted in `ended`."""
     for component, history in scene.histories.items():
-        for seen in history.sightings.values():
+        for seen in (*history.sightings.values(), *history.of_others.values()):
             if seen.attempts < seen.hit.case.at_least:
                 continue
             values = hit_values(scene, component, seen.hit)
             if why := ending(scene, component, seen, values.get("host", "")):
+                if seen.hit.party is not THIS_NODE:
+                    continue
                 key = Key(seen.hit.case.id, component)
                 ended[key] = why if ended.get(key) is not Ending.RECOVERED else Ending.RECOVERED
             else:
@@ -50,13 +59,15 @@ def _from_sighting(
         )
     if balancer := values.get("balancer"):
         evidence.append(f"note: {balancer} is this node's own balancer in front of the server")
-    steps = fill_all(case.next, values)
-    if context and context.next and case.id.startswith(_SILENCE):
-        steps = fill_all(context.next + case.next[:1], values)
+    templates = case.next
+    if context and context.next and (context.ignores_proxy or case.id.startswith(_SILENCE)):
+        templates = context.next + case.next[:1]
+    steps = fill_steps(templates, values)
     if probe := passing_probe(scene, component, seen, values.get("host", "")):
-        evidence.append(f"probe: {probe.key.endpoint} passes now, by the same route")
-        if scene.state(component) is RunState.DOWN:
-            steps = (f"The path works now, so start it again: {values['restart']}", *steps)
+        remark, first_steps = _after_passing(scene, seen, probe, values)
+        evidence.append(f"probe: {remark}")
+        steps = (*first_steps, *steps)
+    last_resort = [case.last_resort.template] if case.last_resort else []
     finding = Finding(
         id=case.id,
         component=component,
@@ -68,9 +79,37 @@ def _from_sighting(
         server=values.get("endpoint", "") if case.probe else "",
         waiting=case.waiting,
         ripe=is_ripe(scene, seen),
+        names=_names_used(scene, component, [*templates, *last_resort], values),
     )
-    service = context.service if context else ""
-    return Candidate(finding, _weight(seen), values, seen.last.order, service, bool(case.probe))
+    return Candidate(
+        *(finding, _weight(seen), values, seen.last.order),
+        service=context.service if context else "",
+        network=bool(case.probe),
+        seen=seen,
+        last_resort="".join(fill_steps(last_resort, values)),
+    )
+
+
+def _after_passing(
+    scene: Scene, seen: Sighting, probe: Outcome, values: dict[str, str]
+) -> tuple[str, tuple[str, ...]]:
+    """What a probe that passed says of the error, and what to do first."""
+    endpoint, component = probe.key.endpoint, values["component"]
+    if fails_despite_probe(scene, seen, probe):
+        return f"{endpoint} passes, yet {component} goes on failing: it takes another path", ()
+    if scene.state(seen.component) is RunState.DOWN and has_given_up(scene, seen):
+        restart = f"The path works now, so start it again: {values['restart']}"
+        return f"{endpoint} passes now, by the same route", (restart,)
+    return f"{endpoint} passes now; if {component} fails again, it takes another path", ()
+
+
+def _names_used(
+    scene: Scene, component: str, templates: list[str], values: dict[str, str]
+) -> tuple[str, ...]:
+    used = gaps(" ".join(templates))
+    # Without the component's settings, all but the node's name are only the usual places.
+    read = _OWN_NAMES if component in scene.evidence.subjects else _OWN_NAMES[:1]
+    return tuple(f"{name}={values[name]}" for name in read if name in used and values.get(name))
 
 
 def _sentence(text: str) -> str:
@@ -95,23 +134,12 @@ def from_probes(scene: Scene) -> Iterator[Candidate]:
     for key, outcome in scene.evidence.outcomes.items():
         values = endpoint_values(*split_endpoint(key.endpoint))
         for position, fault in enumerate(outcome.faults):
-            if _tunnel_came_up(scene, outcome, fault):
-                continue
             candidate = _from_fault(scene, key.component, fault, values)
             candidate.finding = replace(candidate.finding, ripe=_fails_on(scene, outcome))
             candidate.service, candidate.probed = key.probe, True
             if position and candidate.finding.is_fault:
                 candidate.cause_id = outcome.faults[0].id
             yield candidate
-
-
-def _tunnel_came_up(scene: Scene, outcome: Outcome, fault: Fault) -> bool:
-    """A front end that rewrites Origin fools the upgrade test, but not the agent's own tunnel."""
-    history = scene.histories.get(outcome.key.component)
-    connected = history.latest("connected") if history else None
-    if fault.id != "websocket.upgrade-failed" or not (connected and connected.mark.stamp):
-        return False
-    return connected.mark.stamp.seconds > scene.evidence.streaks[outcome.key].since
 
 
 def _fails_on(scene: Scene, outcome: Outcome) -> bool:

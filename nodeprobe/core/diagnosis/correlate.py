@@ -85,7 +85,10 @@ def two_servers(scene: Scene, found: Sequence[Candidate]) -> Iterator[Candidate]
         ):
             values = component_values(scene, component) | other
             summary = f"{component} pings {one['host']} but dials its tunnel to {other['host']}."
-            evidence = (f"pinged: {values['server']}", f"dialled: {values['dialled']}")
+            evidence = (
+                f"pinged: {pinged.values['server']}",
+                f"dialled: {history.facts['dialled']}",
+            )
             failing = any(c.finding.ripe for c in _failing(found, Service.RANCHER, ""))
             ripe = failing or (scene.age(component, pinged.mark) or 0) >= (scene.grace or 0)
             yield scene.candidate(
@@ -105,7 +108,7 @@ def impossible_url(scene: Scene, found: Sequence[Candidate]) -> Iterator[Candida
         if failure.finding.component == "rke2" and (mistyped or port == "6443"):
             problem = f"has the wrong port: RKE2 nodes join on {_SUPERVISOR_PORT}"
             url = f"https://{failure.values['upstream'].removesuffix(port)}{_SUPERVISOR_PORT}"
-            step = f"In /etc/rancher/rke2/config.yaml set this, then restart RKE2:\nserver: {url}"
+            step = f"In {failure.values['config_file']} set this, then restart RKE2:\nserver: {url}"
             yield _url_invalid(failure, problem, step)
 
 

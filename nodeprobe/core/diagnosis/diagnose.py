@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 
 from nodeprobe.core.diagnosis import candidates
+from nodeprobe.core.diagnosis.blame import reviewed
 from nodeprobe.core.diagnosis.correlate import CORRELATIONS
 from nodeprobe.core.diagnosis.evidence import Evidence
 from nodeprobe.core.diagnosis.ranking import ranked
@@ -34,16 +35,17 @@ def diagnose_saved(evidence: Evidence, *, disabled: Set[str] = frozenset()) -> D
 
 def _diagnose(scene: Scene, disabled: Set[str]) -> Diagnosis:
     ended: dict[Key, Ending] = {}
-    found = [
+    shown = [
         *candidates.from_probes(scene),
         *candidates.from_files(scene),
         *candidates.from_logs(scene, ended),
     ]
+    found = list(reviewed(scene, shown))
     for correlation in CORRELATIONS:
-        found += list(correlation(scene, found))
+        found += list(correlation(scene, [each for each in found if not each.bystander]))
     wanted = (candidate for candidate in found if candidate.finding.id not in disabled)
-    findings = ranked(wanted, scene.evidence.rulebook.rules)
-    informed = bool(findings or (ended and not scene.now)) or _informed(scene.evidence)
+    findings = ranked(wanted, scene.evidence.rulebook.rules, live=scene.now is not None)
+    informed = bool(findings or ((ended or shown) and not scene.now)) or _informed(scene.evidence)
     return Diagnosis(
         findings=findings,
         passed=tuple(dict.fromkeys(_passed(scene))),

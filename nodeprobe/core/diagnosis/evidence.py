@@ -1,5 +1,6 @@
 """Everything observed so far, in bounded space and with secrets removed."""
 
+from collections import deque
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
@@ -15,9 +16,11 @@ from nodeprobe.core.model import (
     SourceStatus,
     Status,
 )
-from nodeprobe.core.node import Fault, Host, Subject
+from nodeprobe.core.node import Fault, Host, Service, Subject
 from nodeprobe.core.redact import Secrets, printable
 from nodeprobe.core.rulebook.rules import Rulebook
+
+_PASSES_KEPT = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +41,7 @@ class Evidence:
         self.sources: dict[str, SourceStatus] = {}
         self.outcomes: dict[ProbeKey, Outcome] = {}
         self.streaks: dict[ProbeKey, Streak] = {}
+        self.passes: dict[ProbeKey, deque[float]] = {}  # when each began, since its last failure
         self.lost: dict[str, float] = {}  # sources that were readable, and since when they are not
         self.carried: dict[str, tuple[str, ...]] = {}  # the components of each readable source
         self._reported: dict[str, dict[str, Subject]] = {}  # by component, then by source
@@ -64,6 +68,7 @@ class Evidence:
     def keep_outcomes(self, keys: Collection[ProbeKey]) -> None:
         self.outcomes = {key: kept for key, kept in self.outcomes.items() if key in keys}
         self.streaks = {key: kept for key, kept in self.streaks.items() if key in keys}
+        self.passes = {key: kept for key, kept in self.passes.items() if key in keys}
 
     def _learn(self, secrets: Collection[str]) -> None:
         if secrets:
@@ -79,6 +84,7 @@ class Evidence:
             unread=self._safe_all(subject.unread),
         )
         self.subjects[subject.component] = max(reported.values(), key=Subject.rank)
+        self.subjects = dict(sorted(self.subjects.items()))
 
     def _add_status(self, status: SourceStatus, now: Moment) -> None:
         name = status.source
@@ -102,6 +108,12 @@ class Evidence:
             passed=self._safe_all(outcome.passed),
             untested=self._safe_all(outcome.untested),
         )
+        if not before:
+            self.outcomes = dict(sorted(self.outcomes.items(), key=lambda item: _place(item[0])))
+        if outcome.status is Status.OK:
+            self.passes.setdefault(key, deque(maxlen=_PASSES_KEPT)).append(outcome.started)
+        elif outcome.status is Status.FAILED:
+            self.passes.pop(key, None)
         if outcome.faults or outcome.status is Status.FAILED:
             streak = self.streaks.get(key, Streak(outcome.started, 0))
             self.streaks[key] = Streak(streak.since, streak.count + 1)
@@ -123,3 +135,9 @@ class Evidence:
             evidence=self._safe_all(fault.evidence),
             next=tuple("\n".join(self._safe_all(step.split("\n"))) for step in fault.next),
         )
+
+
+def _place(key: ProbeKey) -> tuple[int, ProbeKey]:
+    """Outcomes are kept in the order in which a join needs their servers, not as they arrive."""
+    services: list[str] = list(Service)
+    return services.index(key.probe) if key.probe in services else len(services), key

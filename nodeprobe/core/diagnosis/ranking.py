@@ -6,18 +6,26 @@ from dataclasses import replace
 from nodeprobe.core.diagnosis.scene import Candidate, Weight
 from nodeprobe.core.logs.speakers import UNKNOWN
 from nodeprobe.core.model import Confidence, Finding, Key, Severity
+from nodeprobe.core.node import JOIN_ORDER
 from nodeprobe.core.rulebook.rules import Rule
 
 _MOST_EVIDENCE = 8
 
 
-def ranked(candidates: Iterable[Candidate], rules: Mapping[str, Rule]) -> tuple[Finding, ...]:
-    merged = _merged(sorted(candidates, key=_strength))
+def ranked(
+    candidates: Iterable[Candidate], rules: Mapping[str, Rule], *, live: bool
+) -> tuple[Finding, ...]:
+    def strength(candidate: Candidate) -> tuple[object, ...]:
+        # Live, sources and probes answer in any order, so which line came last cannot decide.
+        place = JOIN_ORDER.index(candidate.finding.component) if live else 0
+        return (*_strength(candidate), place, -candidate.order)
+
+    merged = _merged(sorted(candidates, key=strength))
     causes = _causes(merged, rules)
     families: dict[Key, list[Candidate]] = {}
     for candidate in merged:
         families.setdefault(_root(candidate, causes).finding.key, []).append(candidate)
-    in_order = sorted(families.items(), key=lambda item: _rank(*item))
+    in_order = sorted(families.items(), key=lambda item: _rank(item[0], item[1], merged))
     findings = [finding for root, family in in_order for finding in _nested(root, family)]
     return tuple(sorted(findings, key=lambda finding: not finding.is_fault))
 
@@ -54,7 +62,7 @@ def _excuses(cause: Candidate, symptom: Candidate, rules: Mapping[str, Rule]) ->
     return other.id in rules[one.id].explains and symptom.order <= cause.order + 1
 
 
-def _strength(candidate: Candidate) -> tuple[bool, int, int, bool, bool, int]:
+def _strength(candidate: Candidate) -> tuple[bool, int, int, bool, bool]:
     finding = candidate.finding
     return (
         not finding.is_fault,
@@ -62,18 +70,17 @@ def _strength(candidate: Candidate) -> tuple[bool, int, int, bool, bool, int]:
         -finding.severity.rank,
         finding.confidence is Confidence.LIKELY,
         not finding.ripe,
-        -candidate.order,
     )
 
 
-def _rank(root: Key, family: list[Candidate]) -> tuple[object, ...]:
+def _rank(root: Key, family: list[Candidate], merged: list[Candidate]) -> tuple[object, ...]:
     """A cause is as strong as the strongest thing that it explains."""
     cause = next(candidate for candidate in family if candidate.finding.key == root)
     if not cause.finding.is_fault:
         return (2,)
     standing = cause.finding.severity is Severity.WARNING and cause.weight is Weight.PROVED
     weight = Weight.ROUTINE if standing and len(family) == 1 else min(c.weight for c in family)
-    return (0, weight, -cause.finding.severity.rank, -len(family), _strength(cause))
+    return (0, weight, -cause.finding.severity.rank, -len(family), merged.index(cause))
 
 
 def _merged(strongest_first: list[Candidate]) -> list[Candidate]:
@@ -85,7 +92,8 @@ def _merged(strongest_first: list[Candidate]) -> list[Candidate]:
         if key.component == UNKNOWN and not candidate.probed:
             key = named.get(key.id, key)
             candidate.finding = replace(candidate.finding, component=key.component)
-        if (kept := merged.setdefault(key, candidate)) is not candidate:
+        kept = merged.setdefault(key, candidate)
+        if kept is not candidate and not candidate.bystander:
             evidence = dict.fromkeys(kept.finding.evidence + candidate.finding.evidence)
             kept.finding = replace(
                 kept.finding,
@@ -144,8 +152,17 @@ def _root(candidate: Candidate, causes: Mapping[Key, Candidate]) -> Candidate:
     return candidate
 
 
+def _with_last_resort(root: Candidate) -> Finding:
+    """The only way for a destructive step to reach a report."""
+    finding = root.finding
+    sure = finding.is_fault and finding.confidence is Confidence.CONFIRMED
+    if not (sure and root.last_resort):
+        return finding
+    return replace(finding, next=(*finding.next, root.last_resort))
+
+
 def _nested(root: Key, family: list[Candidate]) -> list[Finding]:
-    cause = next(c.finding for c in family if c.finding.key == root)
+    cause = _with_last_resort(next(c for c in family if c.finding.key == root))
     symptoms = [replace(c.finding, cause=root) for c in family if c.finding.key != root]
     if not cause.is_fault:  # what is expected has no alarming symptoms
         return [cause, *(replace(symptom, severity=Severity.INFO) for symptom in symptoms)]

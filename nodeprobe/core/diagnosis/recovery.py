@@ -12,6 +12,9 @@ _LEAST_QUIET = 12.0  # just over the agents' ten seconds between attempts
 _ROUTINE_QUIET = 60.0
 _ONE_OFF = 120.0  # how long an error that does not repeat is worth reporting
 _PROOF_UNKNOWN, _PROOF_MOST = 120.0, 300.0  # how long a new run must live to count as mended
+_BLIP = 120.0  # a server's restart takes less
+_LONGEST_BACK_OFF = 330.0  # kubelet's, between two starts of a container
+_IN_FLIGHT = 10.0  # an error this soon after a probe passed may be of an earlier request
 
 
 def ending(scene: Scene, component: str, seen: Sighting, host: str) -> Ending | None:
@@ -22,14 +25,34 @@ def ending(scene: Scene, component: str, seen: Sighting, host: str) -> Ending | 
         _superseded(history, seen)
         or any(_clears(scene, heard, seen) for heard in scene.heard_by(component))
         or (_errors_stopped(scene, seen) and outlived(scene, component, seen.run, seen.last))
-        or (
-            not down
-            and _errors_stopped(scene, seen)
-            and passing_probe(scene, component, seen, host)
-        )
+        or (not down and _errors_stopped(scene, seen) and _overruled(scene, seen, host))
     ):
         return Ending.RECOVERED
     return Ending.EXPIRED if not down and _aged(scene, seen, state) else None
+
+
+def _overruled(scene: Scene, seen: Sighting, host: str) -> bool:
+    probe = passing_probe(scene, seen.component, seen, host)
+    if not probe or not seen.fatal:
+        return probe is not None
+    # A fatal line does not come again until the next run has got as far.
+    return not fails_despite_probe(scene, seen, probe)
+
+
+def fails_despite_probe(scene: Scene, seen: Sighting, probe: Outcome) -> bool:
+    """The error came both before and after a probe that passed, which so tests something else."""
+    first, last = seen.first.stamp, seen.last.stamp
+    if not (first and last):
+        return False
+    started = seen.run.started.stamp if seen.fatal and seen.run.started else None
+    until = max(last.seconds - _IN_FLIGHT, started.seconds if started else first.seconds)
+    return any(first.seconds < time < until for time in scene.evidence.passes.get(probe.key, ()))
+
+
+def has_given_up(scene: Scene, seen: Sighting) -> bool:
+    """It would have tried again by now, if it were going to."""
+    age = scene.age(seen.component, seen.last) or 0
+    return age > (_LONGEST_BACK_OFF if seen.attempts > 1 else _ROUTINE_QUIET)
 
 
 def _superseded(history: History, seen: Sighting) -> bool:
@@ -41,14 +64,30 @@ def _superseded(history: History, seen: Sighting) -> bool:
 
 
 def _clears(scene: Scene, heard: Heard, seen: Sighting) -> bool:
-    if heard.signal.name not in seen.cleared_by or not heard.mark.after(seen.last):
+    if heard.signal.name not in seen.cleared_by:
         return False
+    if not heard.mark.after(seen.last):
+        late = seen.last.since(heard.mark)
+        return late is not None and max(late, 0) < heard.signal.lag and not seen.fatal
     if not heard.signal.weak:
         return True
     if seen.fatal:
         return False
+    # With several servers, an attempt in the same second may be one to another of them.
+    next_attempt = heard.mark.since(seen.last) != 0 or not seen.hit.case.probe
     one_slip = seen.attempts == 1 and seen.hold is not Hold.NONE
-    return (one_slip and heard.mark.since(seen.last) != 0) or _quiet(scene, seen)
+    return (one_slip and next_attempt) or _quiet(scene, seen) or _was_a_blip(scene, heard, seen)
+
+
+def _was_a_blip(scene: Scene, heard: Heard, seen: Sighting) -> bool:
+    """A saved log that ends in an attempt with no error, shortly after a connection was lost."""
+    connected = scene.histories[seen.component].latest("connected")
+    if scene.now or seen.hold is Hold.NONE or not connected or connected.signal.weak:
+        return False
+    lasted, since_error = heard.mark.since(seen.first), heard.mark.since(seen.last)
+    short = lasted is not None and lasted < _BLIP and bool(since_error)
+    dialling = heard.signal.name == "dialling" and seen.hit.case.id != "websocket.dropped"
+    return short and dialling and seen.first.after(connected.mark)
 
 
 def _quiet(scene: Scene, seen: Sighting) -> bool:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from nodeprobe.core.diagnosis.evidence import Evidence
-from nodeprobe.core.logs.history import Heard, History
+from nodeprobe.core.logs.history import Heard, History, Sighting
 from nodeprobe.core.logs.speakers import UNKNOWN
 from nodeprobe.core.logs.times import Clock, Mark, Stamp
 from nodeprobe.core.model import Confidence, Finding, Moment
 from nodeprobe.core.node import RunState
-from nodeprobe.core.rulebook.templates import fill_all
+from nodeprobe.core.rulebook.templates import fill_steps
 
 
 class Weight(IntEnum):
@@ -37,6 +37,9 @@ class Candidate:
     network: bool = False  # a probe of that endpoint meets the same fault
     probed: bool = False
     cause_id: str = ""  # known from its source rather than from the rules
+    seen: Sighting | None = None  # the lines that it rests on
+    bystander: bool = False  # it is about another party, and adds nothing to this node's faults
+    last_resort: str = ""  # a destructive step, for if it turns out to be a confirmed root cause
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +82,7 @@ class Scene:
     ) -> Candidate:
         """A finding that no single line shows, with its rule's severity and advice."""
         rule = self.evidence.rulebook.rules[name]
-        steps = fill_all(rule.next, values)
+        steps = fill_steps(rule.next, values)
         server = values.get("endpoint", "")
         finding = Finding(
             name, component, rule.severity, confidence, summary, evidence, steps, None, server

@@ -1,13 +1,25 @@
 """This node's own hosts, files and commands, to fill the gaps in a rule's sentences."""
 
+import shlex
+
 from nodeprobe.core.diagnosis.scene import Scene
 from nodeprobe.core.endpoints import is_loopback, split_endpoint
 from nodeprobe.core.logs.peers import endpoint_values, url_values
 from nodeprobe.core.logs.reading import Hit
 from nodeprobe.core.logs.speakers import UNKNOWN
-from nodeprobe.core.node import CLUSTER_SERVICES, Service, Subject
+from nodeprobe.core.node import (
+    AGENTS,
+    CLUSTER_SERVICES,
+    DISTRIBUTIONS,
+    RANCHER_SETTINGS,
+    RANCHER_VARIABLES,
+    Service,
+    Subject,
+)
+from nodeprobe.core.rulebook.kinds import valid
 from nodeprobe.core.versions import advice_values
 
+_SYSTEM_AGENT = "rancher-system-agent"
 _CONTAINER = "the agent's `docker run` line (-e NAME=value)"
 _POD = "the cluster's agent environment variables in Rancher"
 _PODS = "kubectl -n cattle-system rollout restart"
@@ -17,7 +29,7 @@ _USUAL = {
     "share-mnt": (_CONTAINER, "docker restart share-mnt"),
     "cattle-node-agent": (_POD, f"{_PODS} daemonset/cattle-node-agent"),
     "cattle-cluster-agent": (_POD, f"{_PODS} deployment/cattle-cluster-agent"),
-    "rancher-system-agent": (
+    _SYSTEM_AGENT: (
         "/etc/systemd/system/rancher-system-agent.env (for the installer, its shell)",
         "systemctl restart rancher-system-agent, or run the installer again",
     ),
@@ -27,11 +39,13 @@ _USUAL = {
     "kubeadm": ("the shell that runs kubeadm", "run kubeadm again"),
     "containerd": ("a drop-in for containerd.service", "systemctl restart containerd"),
     "docker": ("a drop-in for docker.service", "systemctl restart docker"),
-    "cloud-controller": ("the cloud controller's pod spec", "delete the cloud controller's pod"),
+    "cloud-controller": ("the cloud controller's pod spec", "restart the cloud controller"),
 }
 _LOG_COMMANDS = {"systemctl": "journalctl -u", "docker": "docker logs"}
 _RUNTIME_WORK = ("registry", "cni")  # contexts in which kubelet only reports its runtime's error
+_REPORT_FOR_RUNTIME = ("kubelet", "containerd", "k3s", UNKNOWN)
 _LOCAL_BALANCER = ("6443", "6444", "9345")
+_RANCHERS_OWN = AGENTS | {_SYSTEM_AGENT, "rancher", UNKNOWN}
 
 
 def component_values(scene: Scene, component: str) -> dict[str, str]:
@@ -39,8 +53,10 @@ def component_values(scene: Scene, component: str) -> dict[str, str]:
     values = dict(history.facts) if history else {}
     values["component"] = "the program" if component == UNKNOWN else component
     values["read_log"] = _read_log(component, subject)
-    if host := scene.evidence.host:
-        values["node"] = host.name
+    values["rancher"] = "Rancher" if component in _RANCHERS_OWN else ""
+    values["https_proxy"] = "HTTPS_PROXY"
+    if name := _node_name(scene):
+        values["node"] = name
     if subject:
         urls = {target.service: target.url for target in subject.targets}
         if url := urls.get(Service.RANCHER) or urls.get(Service.SUPERVISOR):
@@ -49,12 +65,13 @@ def component_values(scene: Scene, component: str) -> dict[str, str]:
             values["cloud_config"] = scene.evidence.safe(subject.cloud_config)
         if subject.version:
             values.setdefault("version", scene.evidence.safe(subject.version))
-    return values | _settings(scene, component, subject) | advice_values(values.get("agent", ""))
+    values |= _settings(scene, component, subject) | _distribution_values(scene, component)
+    return valid(values | advice_values(values.get("agent", "")))
 
 
 def hit_values(scene: Scene, component: str, hit: Hit) -> dict[str, str]:
     values = component_values(scene, component)
-    own = dict(hit.values)
+    own = dict(hit.values) if hit.case.site else valid(hit.values)
     if "host" in own and not own.get("endpoint", "").startswith((own["host"], "[")):
         own |= endpoint_values(own["host"], own.get("port", ""))
     context = hit.context
@@ -63,10 +80,19 @@ def hit_values(scene: Scene, component: str, hit: Hit) -> dict[str, str]:
         own |= {} if "host" in own and own.get("endpoint") != own.get("address") else named
     if context and context.service in CLUSTER_SERVICES:
         own |= _behind_the_balancer(own, values)
-    if context and context.name in _RUNTIME_WORK and component in ("kubelet", UNKNOWN):
-        values |= _runtime_settings(scene)
+    if context and context.name in _RUNTIME_WORK and component in _REPORT_FOR_RUNTIME:
+        values |= _runtime_settings(scene, component)
+    if context and context.ignores_proxy:
+        values["env_file"] = ""  # which leaves out every step that would set a proxy
     peer = " at ".join(filter(None, (context.peer if context else "", own.get("endpoint"))))
     return values | own | {"peer": peer}
+
+
+def _node_name(scene: Scene) -> str:
+    """The name of this machine's Node; empty if that is not known."""
+    subjects, host = scene.evidence.subjects, scene.evidence.host
+    given = (subjects[name].node_name for name in ("kubelet", *DISTRIBUTIONS) if name in subjects)
+    return next((name for name in given if name is not None), host.name if host else "").lower()
 
 
 def _behind_the_balancer(own: dict[str, str], values: dict[str, str]) -> dict[str, str]:
@@ -81,11 +107,39 @@ def _behind_the_balancer(own: dict[str, str], values: dict[str, str]) -> dict[st
 
 def _settings(scene: Scene, component: str, subject: Subject | None) -> dict[str, str]:
     env_file, restart = _USUAL.get(component, ("its environment", "restart it"))
+    if subject and subject.edit:
+        env_file = scene.evidence.safe(subject.edit.path)
+    elif component in DISTRIBUTIONS:
+        env_file = _here_or_in_rancher(scene, env_file, RANCHER_VARIABLES)
+    if subject and subject.restart:
+        restart = scene.evidence.safe(subject.restart)
+    return {"env_file": env_file, "restart": restart}
+
+
+def _here_or_in_rancher(scene: Scene, file: str, in_rancher: str) -> str:
+    """Rancher writes files of its own on the nodes that it provisions, which override the rest."""
+    if _SYSTEM_AGENT in scene.histories:
+        return in_rancher
+    return f"{file} (if Rancher provisioned this node: {in_rancher})"
+
+
+def _distribution_values(scene: Scene, component: str) -> dict[str, str]:
+    """Where RKE2 or K3s keeps its files, if this node has one of them."""
+    present = [name for name in DISTRIBUTIONS if name == component or name in scene.histories]
+    name = component if component in present else next(iter(present), "")
+    if not name and component != _SYSTEM_AGENT:
+        return {"crictl": "crictl"}
+    subject = scene.evidence.subjects.get(name := name or "rke2")
+    data_dir = scene.evidence.safe(subject.data_dir if subject else "")
+    data_dir = shlex.quote(data_dir or f"/var/lib/rancher/{name}")
+    config_file = scene.evidence.safe(subject.config_file if subject else "")
+    usual = _here_or_in_rancher(scene, f"/etc/rancher/{name}/config.yaml", RANCHER_SETTINGS)
+    rke2_crictl = f"CRI_CONFIG_FILE={data_dir}/agent/etc/crictl.yaml {data_dir}/bin/crictl"
     return {
-        "env_file": scene.evidence.safe(subject.edit.path)
-        if subject and subject.edit
-        else env_file,
-        "restart": scene.evidence.safe(subject.restart) if subject and subject.restart else restart,
+        "distribution": name,
+        "data_dir": data_dir,
+        "config_file": config_file or usual,
+        "crictl": rke2_crictl if name == "rke2" else "k3s crictl",
     }
 
 
@@ -97,14 +151,23 @@ def _read_log(component: str, subject: Subject | None) -> str:
         return "kubectl -n cattle-system logs --previous POD"
     if component in ("rancher-agent", "share-mnt"):
         return "docker logs CONTAINER"
-    units = ("kubelet", "containerd", "docker", "k3s", "rke2", "rancher-system-agent")
+    units = ("kubelet", "containerd", "docker", "k3s", "rke2", _SYSTEM_AGENT)
     return f"journalctl -u '{component}*'" if component in units else ""
 
 
-def _runtime_settings(scene: Scene) -> dict[str, str]:
-    for runtime in ("rke2", "k3s", "containerd", "docker"):
-        if subject := scene.evidence.subjects.get(runtime):
-            return _settings(scene, runtime, subject)
+def _runtime_settings(scene: Scene, component: str) -> dict[str, str]:
+    subjects = scene.evidence.subjects
+    for runtime in (*DISTRIBUTIONS, "containerd", "docker"):
+        if subject := subjects.get(runtime):
+            values = _settings(scene, runtime, subject)
+            if own := subject.containerd_edit:  # these beat the plain variables
+                values["env_file"] = scene.evidence.safe(own.path)
+                values["https_proxy"] = "CONTAINERD_HTTPS_PROXY"
+            return values
+    if runtime := next((name for name in DISTRIBUTIONS if name in scene.histories), ""):
+        return _settings(scene, runtime, None)
+    if component == "containerd":
+        return {}
     return {
         "env_file": "the container runtime's unit (containerd, Docker, RKE2 or K3s)",
         "restart": "restart the runtime",

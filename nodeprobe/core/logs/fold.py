@@ -1,21 +1,25 @@
 """Folds log lines and run events into each component's History."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from nodeprobe.core.logs.history import History, Run
+from nodeprobe.core.logs.multiline import MultilineValues
 from nodeprobe.core.logs.parse import Line, parse
-from nodeprobe.core.logs.pasted import records_in
+from nodeprobe.core.logs.pasted import records_in, unwrapped, whole_lines
 from nodeprobe.core.logs.reading import Hit, Reader, Reading
 from nodeprobe.core.logs.speakers import UNKNOWN, Speakers, is_of_a_cluster
 from nodeprobe.core.logs.times import Clock, Mark, Stamp
 from nodeprobe.core.model import Change, Lines, Moment, RunEvent, Severity
 from nodeprobe.core.node import RunState, Subject
 from nodeprobe.core.redact import Secrets
-from nodeprobe.core.rulebook.rules import Rulebook
+from nodeprobe.core.rulebook.rules import THIS_NODE, Rulebook
 
 FATAL = "process.fatal"
 _DEATHS = (FATAL, "process.panic")
+_BATCH = 64
 _TAIL = 20  # lines in which to look for the time at which a batch ends
 _START_PRECISION = 2.0  # seconds by which the kernel may misdate a process
 _ENOUGH = 4096  # of a line, to read its time and writer
@@ -28,6 +32,8 @@ class Logs:
         self.reader = Reader(rulebook, secrets)
         self.heard_from: set[str] = set()  # components with live or backlog lines
         self.recognised = False  # a saved log is of a cluster's program
+        self.tenant_pulls_fail = False  # so a failed pull that names no pod may be a tenant's
+        self._multiline: dict[str, MultilineValues] = defaultdict(MultilineValues)
         self._unknown_death = Hit(rulebook.rules[FATAL].cases[-1], {})
         self.marked = 0  # lines and events that have meant something
 
@@ -35,7 +41,7 @@ class Logs:
         news = False
         last = _last_stamped(lines.texts) if lines.backlog else None
         newest = last.stamp if last else None
-        for line, reading in self._readings(lines.texts):
+        for line, reading in self._readings(self._multiline[lines.component].feed(lines.texts)):
             age = _age(line, lines, newest, now) if lines.backlog else 0
             mark = self._mark(Stamp(now.mono - age, Clock.MONOTONIC))
             news |= self._fold(lines.component, lines.run, line, reading, mark)
@@ -59,24 +65,33 @@ class Logs:
         mark = None if since is None else self._mark_wall(since - _START_PRECISION, now)
         self._history(subject.component).running_since = mark
 
-    def add_saved(self, name: str, texts: list[str], speakers: Speakers) -> None:
+    def add_saved(self, name: str, texts: Iterable[str]) -> None:
+        """Reads one file or paste to its end."""
+        speakers = Speakers(name)
+        records = unwrapped(MultilineValues().whole(whole_lines(texts)), self.reader.sense)
+        while batch := list(islice(records, _BATCH)):
+            self._add_saved_batch(name, batch, speakers)
+
+    def _add_saved_batch(self, name: str, texts: list[str], speakers: Speakers) -> None:
         for line, reading in self._readings(texts):
             self._fold_saved(name, line, reading, speakers)
         if not self.recognised:
             self.recognised = any(is_of_a_cluster(parse(text[:_ENOUGH])) for text in texts)
         last = _last_stamped(texts)
-        if last and (component := speakers.component(last.program, "")):
+        if last and (component := speakers.component(last.program, last.speaker)):
             self._history(component).reach(last.stamp)
 
-    def _readings(self, texts: list[str]) -> Iterator[tuple[Line, Reading]]:
+    def _readings(self, texts: Iterable[str]) -> Iterator[tuple[Line, Reading]]:
         for text in self.reader.worth_reading(texts):
             for line in _in_one_envelope([parse(record) for record in records_in(text)]):
                 if reading := self.reader.read(line.text, fatal=line.fatal):
-                    yield line, reading
+                    self.tenant_pulls_fail |= reading.tenant_pull
+                    if reading.text or line.fatal:
+                        yield line, reading
 
     def _fold_saved(self, name: str, line: Line, reading: Reading, speakers: Speakers) -> None:
-        component = speakers.component(line.program, reading.speaker)
-        if not component and any(hit.case.site for hit in reading.hits):
+        component = speakers.component(line.program, line.speaker or reading.speaker)
+        if not component and any(case.site for case, _ in reading.matches):
             component = UNKNOWN
         if component:
             self._history(component).reach(line.stamp)
@@ -99,6 +114,8 @@ class Logs:
         history = self._history(component)
         news = False
         for signal, values in reading.signals:
+            if signal.components and component not in signal.components:
+                continue
             news |= history.hear(signal, values, mark)
             if signal.name == "started":
                 history.start(label, mark)
@@ -110,7 +127,11 @@ class Logs:
                 restarts = int(values["restarts"]) if values.get("restarts", "").isdecimal() else 0
                 history.end(history.run(label), mark, values.get("status", ""), restarts)
                 news = True
-        hits = [hit for hit in reading.hits if _applies(hit, component)]
+        hits = list(reading.hits(component))
+        if hits and all(hit.party is not THIS_NODE for hit in hits):
+            for hit in hits:  # they say nothing of this run
+                news |= history.see(hit, reading.quote, history.run(label), mark, False)
+            return news
         fatal = not reading.harmless and (line.fatal or any(map(_is_a_death, hits)))
         if not (hits or fatal):
             return news
@@ -118,7 +139,7 @@ class Logs:
         run = history.resume(label, mark, known_death) if line.structured else history.run(label)
         if fatal and run.excused and not run.ended and not hits:
             return news
-        if fatal and run.troubled:
+        if fatal and history.has_stated_a_fault(run):
             # kubelet says that it is not joined also when its certificate has expired.
             hits = [hit for hit in hits if hit.case.severity is not Severity.INFO]
         causes = [hit for hit in hits if hit.case.id != FATAL]
@@ -155,13 +176,6 @@ def _failed(history: History, label: str) -> bool:
 
 def _is_a_death(hit: Hit) -> bool:
     return hit.case.id in _DEATHS and hit.case.hold is None
-
-
-def _applies(hit: Hit, component: str) -> bool:
-    case = hit.case
-    return (
-        not case.components or component in case.components or (case.site and component == UNKNOWN)
-    )
 
 
 def _last_stamped(texts: list[str]) -> Line | None:

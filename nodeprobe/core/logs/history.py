@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from nodeprobe.core.logs.reading import Hit, Values
 from nodeprobe.core.logs.times import Clock, Mark, Stamp
 from nodeprobe.core.model import Severity
-from nodeprobe.core.rulebook.rules import Case, Context, Hold, Signal
+from nodeprobe.core.rulebook.rules import THIS_NODE, Case, Context, Hold, Party, Signal
 
 REPEATS = 3  # attempts that must fail before an error counts as lasting
 _TTL = 900.0
@@ -104,10 +104,14 @@ class Exits:
     began_earlier: bool = False  # a restart counter added exits from before `first`
 
 
+_Sightings = dict[tuple[Case, Context | None, Party], Sighting]
+
+
 class History:
     def __init__(self, component: str) -> None:
         self.component = component
-        self.sightings: dict[tuple[Case, Context | None], Sighting] = {}
+        self.sightings: _Sightings = {}
+        self.of_others: _Sightings = {}  # errors that are about another party
         self.heard: dict[Signal, Heard] = {}
         self.facts: dict[str, str] = {}
         self.exits: Exits | None = None
@@ -174,19 +178,20 @@ class History:
 
     def see(self, hit: Hit, quote: str, run: Run, mark: Mark, fatal: bool) -> bool:
         """Whether this is more than a mere repeat."""
-        key = (hit.case, hit.context)
-        seen = self.sightings.get(key)
+        key = (hit.case, hit.context, hit.party)
+        kept = self.sightings if hit.party is THIS_NODE else self.of_others
+        seen = kept.get(key)
         if seen and (mark.since(seen.last) or 0) < -1:  # from an older file
             seen.first = mark if seen.first.after(mark) else seen.first
             seen.count(quote)
             return False
         if not seen or self._is_over(seen, mark):
-            seen = self.sightings[key] = Sighting(self.component, hit, run, mark, mark)
+            seen = kept[key] = Sighting(self.component, hit, run, mark, mark)
         news = fatal and not seen.fatal
         seen.fatal = fatal or (seen.fatal and seen.run is run)
         seen.hit, seen.run, seen.last = hit, run, mark
         seen.count(quote)
-        run.troubled |= hit.case.severity is not Severity.INFO
+        run.troubled |= hit.case.severity is not Severity.INFO and hit.party is THIS_NODE
         return news or seen.attempts <= max(REPEATS, hit.case.at_least)
 
     def _is_over(self, seen: Sighting, mark: Mark) -> bool:
@@ -206,6 +211,14 @@ class History:
         self.heard[signal] = Heard(signal, mark, values)
         self.facts.update(values)
         return not before or any(s.last.after(before.mark) for s in self.sightings.values())
+
+    def has_stated_a_fault(self, run: Run) -> bool:
+        """Whether that run has logged an error that is decisive by itself."""
+        return any(
+            seen.run is run and seen.hold is Hold.NONE
+            for seen in self.sightings.values()
+            if seen.hit.case.severity is not Severity.INFO
+        )
 
     def latest(self, name: str) -> Heard | None:
         found = [heard for heard in self.heard.values() if heard.signal.name == name]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodeprobe.core.logs.times import MONTH, Clock, Stamp, dated, yearless
+from nodeprobe.core.logs.workloads import is_about_a_pod
 from nodeprobe.core.redact import ANSI
 
 ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
@@ -28,6 +29,7 @@ _OTHER_PREFIX = re.compile(
     rf'{VIEWER_TIME} ?|MESSAGE=|"MESSAGE" : "|\[ {{0,5}}\d{{1,9}}\.\d{{6}}\] '
     r"|ERROR: logging before flag\.Parse: |\[pod/\S{1,300}\] "
 )
+_RANCHER_PREFIX = re.compile(r"(\d{4}/\d\d/\d\d \d\d:\d\d:\d\d) (?=\[[A-Z]{4,7}\] )")
 _HEADER = re.compile(
     r'(?:time="?(?P<time>[^"\s]{1,40}(?: [\d:.]{8,18})?)"? )?level="?(?P<logrus>[a-z]{4,7})"? msg='
     r"|^(?P<clipped>fatal|error|warning|info) msg="
@@ -38,6 +40,9 @@ _HEADER = re.compile(
 )
 _HEADER_WITHIN = 300
 _QUOTED = re.compile(r'"((?:[^"\\]++|\\.)*+)"?')
+# A string as Go quotes it. One whose end was cut off runs into the next, and so does not match.
+GO_STRING = re.compile(r'(?<![^\s=:,(\[{])"(?:[^"\\]++|\\.)*+"(?=[\s,:)\]}]|time=|$)')
+_LOOKS_LIKE_QUOTE = re.compile("[\u201c\u201d\u201e\u00ab\u00bb]|&quot;|&#34;")
 _ESCAPED_QUOTE = re.compile(r'\\{1,8}"')
 _ESCAPED_SPACE = re.compile(r"\\{1,8}(?:[nrt]|[xu]0{0,2}1b\[[\d;]{0,16}m)|#01[125]")
 _CHAT_LINK = re.compile(r"<((?:https?|wss?|tcp|mailto):[^\s<>|]{1,2000})(?:\|([^<>]{1,2000}))?>")
@@ -58,12 +63,17 @@ class Line:
     structured: bool = False  # it has a header, so it continues no other line
     fatal: bool = False
     enveloped: bool = False  # the stamp is the envelope's rather than the program's
+    speaker: str = ""  # the component that alone writes such a header
+    margin: str = ""  # the indentation and quoting that were taken off
 
 
 def plain(raw: str) -> str:
     """Undoes what terminals, chat and word processors do to a line."""
     if "\x1b" in raw:
         raw = ANSI.sub("", raw)
+    if ("&" in raw or not raw.isascii()) and _LOOKS_LIKE_QUOTE.search(raw):
+        # Go leaves these unescaped, so within its strings they must not become their end.
+        raw = GO_STRING.sub(lambda string: _LOOKS_LIKE_QUOTE.sub(r'\\"', string[0]), raw)
     if not raw.isascii():
         raw = raw.translate(_TYPOGRAPHY)
     if "<" in raw:
@@ -80,7 +90,8 @@ def spaced(text: str) -> str:
 
 
 def parse(raw: str) -> Line:
-    line = Line(undecorated(plain(raw)))
+    line = Line("")
+    _take(line, plain(raw))
     _open_envelopes(line)
     _read_header(line)
     text = line.text
@@ -94,6 +105,15 @@ def undecorated(text: str) -> str:
     """Without Markdown's quoting and emphasis."""
     decoration = _DECORATION.match(text)
     return text[decoration.end() if decoration else 0 :].rstrip(" \t\r\n*`")
+
+
+def _take(line: Line, text: str) -> None:
+    """Makes the text within an envelope the line's."""
+    if text.startswith("#011"):  # syslog's tab
+        text = f"\t{text[4:]}"
+    line.text = undecorated(text)
+    if not text.startswith(line.text[:1] or "\0"):
+        line.margin += text[: text.find(line.text[:1]) if line.text else None]
 
 
 def _open_envelopes(line: Line) -> None:
@@ -113,9 +133,11 @@ def _open_envelopes(line: Line) -> None:
             line.program = found[4]
         elif found := _BARE_PREFIX.match(text):
             line.program = found[1]
+        elif found := _RANCHER_PREFIX.match(text):
+            line.stamp, line.speaker = line.stamp or dated(found[1]), "rancher"
         elif not (found := _OTHER_PREFIX.match(text)):
             return
-        line.text = undecorated(text[found.end() :])
+        _take(line, text[found.end() :])
 
 
 def _stamp_envelope(line: Line, stamp: Stamp | None, zoned: bool = True) -> None:
@@ -131,16 +153,18 @@ def _open_json(line: Line) -> bool:
     except (ValueError, RecursionError):
         return False
     if "MESSAGE" in entry:
-        line.text = plain(journal_message(entry["MESSAGE"]))
+        _take(line, plain(journal_message(entry["MESSAGE"])))
         line.program = str(entry.get("SYSLOG_IDENTIFIER") or entry.get("_SYSTEMD_UNIT") or "")
         line.program = str(entry.get("CONTAINER_NAME") or line.program)
         if re.fullmatch("[0-9]{1,18}", micros := str(entry.get("__REALTIME_TIMESTAMP"))):
             _stamp_envelope(line, Stamp(int(micros) / 1e6, Clock.DATED))
     elif isinstance(entry.get("log"), str):
-        line.text = plain(entry["log"])
+        _take(line, plain(entry["log"]))
         _stamp_envelope(line, dated(str(entry.get("time"))))
     elif isinstance(entry.get("msg"), str):
         line.text = entry["msg"]
+        if isinstance(pod := entry.get("pod"), dict):
+            line.text += f' pod="{pod.get("namespace")}/{pod.get("name")}"'
         if error := entry.get("err") or entry.get("error"):
             line.text += f' err="{error}"'
         line.stamp = line.stamp or dated(str(entry.get("time") or entry.get("ts")))
@@ -162,8 +186,11 @@ def journal_message(value: object) -> str:
 
 def _read_header(line: Line) -> None:
     header = _HEADER.search(line.text, 0, _HEADER_WITHIN)
-    # After a colon it is the output of another program, quoted by this one.
-    if line.structured or not header or line.text.endswith("output: ", 0, header.start()):
+    if line.structured or not header:
+        return
+    # Such a header is in the output of another program, or of a pod, that this line quotes.
+    before = line.text[: header.start()]
+    if before and (before.endswith("output: ") or is_about_a_pod(before)):
         return
     message, stamp = line.text[header.end() :], None
     if logrus := header["logrus"] or header["clipped"]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 from nodeprobe.core.logs.parse import (
+    GO_STRING,
     ISO_TIME,
     SYSLOG_TIME,
     VIEWER_TIME,
@@ -14,6 +15,7 @@ from nodeprobe.core.logs.parse import (
     plain,
     undecorated,
 )
+from nodeprobe.core.logs.workloads import quote_start
 from nodeprobe.core.model import MAX_LINE
 
 _HEADER = (
@@ -49,7 +51,16 @@ def records_in(text: str) -> list[str]:
     if text.startswith("{") or not _may_hold_several(text):
         return [text]
     text = undecorated(plain(text))
-    starts = [found.start() for found in _NEXT_RECORD.finditer(text) if found.start()]
+    # What a record quotes is part of it, however much that looks like another.
+    outside = GO_STRING.sub(lambda string: '"'.ljust(len(string[0]), "_"), text)
+    unescaped = quote_start(outside)
+    end = unescaped.start() if unescaped else len(text)
+    starts = [
+        at
+        for found in _NEXT_RECORD.finditer(text, 0, end)
+        if (at := found.start())
+        if outside[at] != "_"
+    ]
     return [text[a:b] for a, b in zip([0, *starts], [*starts, len(text)], strict=True)]
 
 

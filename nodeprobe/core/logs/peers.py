@@ -7,18 +7,22 @@ from nodeprobe.core.endpoints import split_endpoint
 _HOST = r"(?:\[[\w:.%]{2,64}\]|[\w.-]{1,253})"
 _URL = re.compile(rf"\b(https?|wss?)://(?:\[redacted\]@)?({_HOST}(?::\d{{1,5}})?)")
 _REQUEST = re.compile(rf'\b(?:Get|Post|Put|Patch|Head|Delete|GET|POST) "?{_URL.pattern}')
+# A URL that the error is about. Any other may be a link to documentation.
+_TARGET = re.compile(
+    rf'(?:^|^ERROR: |\burl="?|(?<!refer )\b(?:to|from|endpoint|fetch(?:ing)?|configured at) "?'
+    rf"|\[[A-Z]{{3,6}} |(?=\S{{1,600}}: )(?<!\w)){_URL.pattern}"
+)
 _SOCKET = re.compile(rf"(?:dial tcp[46]? |tcp \S{{1,60}}->)({_HOST}:\d{{1,5}})")
 _CURL = re.compile(rf"onnect to ({_HOST})(?: port |:)(\d{{1,5}})")
 _LOOKUP = re.compile(r"\blookup ([\w.-]{1,253})(?: on (\S{1,60}):53)?")
 
 
 def peer_values(text: str) -> dict[str, str]:
-    """Any of host, port, endpoint, address, proxy and resolver."""
+    """Any of host, port, endpoint, address, proxy, resolver and curl_dialled."""
     values: dict[str, str] = {}
     host = port = ""
     socket, lookup = _SOCKET.search(text), _LOOKUP.search(text)
-    # A bare URL may be a link to documentation, so the socket is trusted before it.
-    if url := _REQUEST.search(text) or (None if socket or lookup else _URL.search(text)):
+    if url := _REQUEST.search(text) or (None if socket or lookup else _TARGET.search(text)):
         host, port = split_endpoint(url[2])
         port = port or ("443" if url[1].endswith("s") and url[1] != "ws" else "80")
     if lookup and lookup[2]:
@@ -30,8 +34,10 @@ def peer_values(text: str) -> dict[str, str]:
         host, port = (host, port) if host else split_endpoint(socket[1])
     elif lookup:
         host = host or lookup[1]
-    elif not host and (curl := _CURL.search(text)):
-        host, port = curl[1].strip("[]"), curl[2]
+    elif curl := _CURL.search(text):
+        # curl names whatever it connected to, which is its proxy if it has one.
+        values["curl_dialled"] = f"{curl[1]}:{curl[2]}"
+        host, port = (host, port) if host else (curl[1].strip("[]"), curl[2])
     return values | endpoint_values(host, port)
 
 

@@ -1,21 +1,34 @@
-"""What one line means: the cases and signals that it matches, and with whom it was talking."""
+"""What one line means: whom it is about, the cases and signals that it matches, and its peer."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nodeprobe.core.logs.parse import FATAL_WORDS, parse, plain, spaced
 from nodeprobe.core.logs.peers import peer_values
+from nodeprobe.core.logs.speakers import UNKNOWN
+from nodeprobe.core.logs.workloads import OwnWords, own_words
+from nodeprobe.core.model import Severity
 from nodeprobe.core.redact import Secrets, printable, shorten
 from nodeprobe.core.rulebook.patterns import Pattern, words_of
-from nodeprobe.core.rulebook.rules import Case, Context, Rulebook, Signal, Speaker
+from nodeprobe.core.rulebook.rules import (
+    SOME_POD,
+    THIS_NODE,
+    Case,
+    Context,
+    Party,
+    Rulebook,
+    Signal,
+)
 
 _WINDOW = 4096  # a longer message is matched in overlapping pieces
 _OVERLAP = 1024
 _LONGEST_VALUE = 240
 _LONGEST_QUOTE = 320
 _REMEMBERED = 128
+# How the agent's script, the installers and kubeadm's preflight start a warning.
+_ADVISORY = re.compile(r"(?:\[[a-z]{1,20}\] )?\[?WARN(?:ING)?(?: [\w.-]{1,80})?\]?: ")
 
 Values = Mapping[str, str]
 
@@ -25,15 +38,19 @@ class Hit:
     case: Case
     values: Values
     context: Context | None = None
+    party: Party = THIS_NODE
 
 
 @dataclass(frozen=True)
 class Reading:
-    text: str  # redacted
-    hits: tuple[Hit, ...] = ()
+    rulebook: Rulebook
+    text: str = ""  # redacted
+    party: Party = THIS_NODE
+    matches: tuple[tuple[Case, Values], ...] = ()
     signals: tuple[tuple[Signal, Values], ...] = ()
-    speakers: tuple[Speaker, ...] = ()
     harmless: bool = False
+    tenant_pull: bool = False  # it says only that a tenant's image cannot be pulled
+    _hits: dict[str, tuple[Hit, ...]] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def quote(self) -> str:
@@ -41,14 +58,54 @@ class Reading:
 
     @cached_property
     def speaker(self) -> str:
-        return next((s.component for s in self.speakers if _any(s.patterns, self.text)), "")
+        # Of a line that may be about a tenant's pod, only the start is surely the writer's own.
+        text = (
+            re.split('[ =]"|: ', self.text, maxsplit=1)[0] if self.party is SOME_POD else self.text
+        )
+        return next((s.component for s in self.rulebook.speakers if _any(s.patterns, text)), "")
+
+    def hits(self, component: str) -> tuple[Hit, ...]:
+        """What the line means if that component wrote it."""
+        if component not in self._hits:
+            self._hits[component] = self._find_hits(component)
+        return self._hits[component]
+
+    def _find_hits(self, component: str) -> tuple[Hit, ...]:
+        first: dict[str, Hit] = {}
+        for case, values in self.matches:
+            if _applies(case, component):
+                party = THIS_NODE if case.site else self.party
+                first.setdefault(case.id, Hit(case, values, None, party))
+        hidden = {name for hit in first.values() for name in hit.case.hides}
+        hits = [hit for name, hit in first.items() if name not in hidden]
+        if not any(hit.case.probe for hit in hits):
+            return tuple(hits)
+        context = self._context(component)
+        if context and context.ignore:
+            return tuple(hit for hit in hits if not hit.case.probe)
+        peer = peer_values(self.text)
+        hits = [
+            Hit(hit.case, {**peer, **hit.values}, context if hit.case.probe else None, hit.party)
+            for hit in hits
+        ]
+        if context and context.symptom and context.symptom not in (*first, *hidden):
+            cases = self.rulebook.rules[context.symptom].cases
+            hits += [Hit(case, peer, context, self.party) for case in cases[:1]]
+        return tuple(hits)
+
+    def _context(self, component: str) -> Context | None:
+        for context in self.rulebook.contexts:
+            its_own = not context.components or component in context.components
+            if its_own and _any(context.patterns, self.text):
+                return context
+        return None
 
 
 class Reader:
     def __init__(self, rulebook: Rulebook, secrets: Secrets | None = None) -> None:
         self._rulebook = rulebook
         self._secrets = secrets or Secrets()
-        self._readings: dict[str, Reading | None] = {}  # a failing program repeats itself
+        self._readings: dict[tuple[str, bool], Reading | None] = {}  # a failing program repeats
 
     def forget(self) -> None:
         """Call this on learning of a new secret."""
@@ -73,16 +130,17 @@ class Reader:
     def read(self, message: str, *, fatal: bool = False) -> Reading | None:
         """None: nothing matches. A fatal message is always read, to be quoted."""
         if len(message) > _WINDOW:
-            return self._read_long(self._secrets.redact(message), fatal)
-        if message not in self._readings:
+            return self._read(self._secrets.redact(message), fatal)
+        key = (message, fatal)
+        if key not in self._readings:
             if len(self._readings) >= _REMEMBERED:
                 self._readings.clear()
-            self._readings[message] = self._read(message, fatal)
-        return self._readings[message] or (self._read(message, fatal) if fatal else None)
+            self._readings[key] = self._read(message, fatal)
+        return self._readings[key]
 
-    def cases_for(self, sample: str) -> list[Case]:
+    def cases_for(self, sample: str, component: str = UNKNOWN) -> list[Case]:
         readings = (self.read(parse(text).text) for text in self.worth_reading([sample]))
-        return [hit.case for reading in readings if reading for hit in reading.hits]
+        return [hit.case for reading in readings if reading for hit in reading.hits(component)]
 
     def sense(self, text: str) -> int:
         """How many patterns match a text."""
@@ -90,63 +148,91 @@ class Reader:
             return 0
         return len(self._matching(parse(text).text[:_WINDOW]))
 
+    def _read(self, message: str, fatal: bool) -> Reading | None:
+        own = own_words(message)
+        if fatal:  # whatever it is about, the program dies of it
+            own = OwnWords(own.unquoted, own.unquoted)
+        party = THIS_NODE if fatal else self._party(own)
+        reading = self._read_text(own.text, party, fatal)
+        # A site's rule may well be about its own pods, but is never shown what they print.
+        if self._rulebook.has_site_rules and own.unquoted != own.text:
+            reading = _joined(self._read_text(own.unquoted, party, False, site_only=True), reading)
+        if own.tenant_pull:
+            return replace(reading or Reading(self._rulebook), tenant_pull=True)
+        return reading
+
+    def _party(self, own: OwnWords) -> Party:
+        if own.pod_unknown:
+            return SOME_POD
+        start = own.text[:_WINDOW]
+        return next((p for p in self._rulebook.parties if _any(p.patterns, start)), THIS_NODE)
+
     def _matching(self, message: str) -> list[tuple[Pattern, Case | Signal]]:
         candidates = self._rulebook.index.candidates(set(words_of(message)))
-        return [(pattern, owner) for pattern, owner in candidates if pattern.regex.search(message)]
+        return [(pattern, owner) for pattern, owner in candidates if pattern.search(message)]
 
-    def _read_long(self, message: str, fatal: bool) -> Reading | None:
-        starts = range(0, len(message) - _OVERLAP, _WINDOW - _OVERLAP)
-        pieces = dict.fromkeys(message[start : start + _WINDOW] for start in starts)
-        readings = list(filter(None, (self._read(piece, False) for piece in pieces)))
+    def _read_text(
+        self, text: str, party: Party, fatal: bool, site_only: bool = False
+    ) -> Reading | None:
+        starts = range(0, max(1, len(text) - _OVERLAP), _WINDOW - _OVERLAP)
+        readings = []
+        for piece in dict.fromkeys(text[start : start + _WINDOW] for start in starts):
+            matching = [
+                (pattern, owner)
+                for pattern, owner in self._matching(piece)
+                if _may_match(owner, party, piece) and (owner.site or not site_only)
+            ]
+            if matching:
+                readings.append(self._reading(piece, party, matching))
         if not readings:
-            return self._read(message[:_WINDOW], fatal)
-        return max(readings, key=lambda reading: len(reading.hits))
+            return self._reading(text[:_WINDOW], party, []) if fatal else None
+        return max(readings, key=lambda reading: len(reading.matches))
 
-    def _read(self, message: str, fatal: bool) -> Reading | None:
-        matching = self._matching(message)
-        if not (matching or fatal):
-            return None
+    def _reading(
+        self, text: str, party: Party, matching: list[tuple[Pattern, Case | Signal]]
+    ) -> Reading:
         # Values are taken from the redacted text, where a secret cannot be among them.
-        safe = printable(self._secrets.redact(message))
+        safe = printable(self._secrets.redact(text))
         signals: dict[Signal, dict[str, str]] = {}
-        cases: dict[str, tuple[Case, Values]] = {}
+        cases: dict[Case, Values] = {}
         for pattern, owner in matching:
-            values = _captures(pattern.regex.search(safe)) if pattern.regex.groupindex else {}
+            values = _captures(pattern.search(safe)) if pattern.regex.groupindex else {}
             if isinstance(owner, Signal):
                 signals[owner] = values | signals.get(owner, {})
-            elif owner.id not in cases and not _any(owner.unless, message):
-                cases[owner.id] = (owner, values)
+            elif owner not in cases and not _any(owner.unless, text):
+                cases[owner] = values
         harmless = any(signal.harmless for signal in signals)
-        kept = [(case, values) for case, values in cases.values() if case.site or not harmless]
-        return Reading(
-            text=safe,
-            hits=self._in_context(kept, safe) if kept else (),
-            signals=tuple(signals.items()),
-            speakers=self._rulebook.speakers,
-            harmless=harmless,
-        )
+        matches = tuple(match for match in cases.items() if match[0].site or not harmless)
+        return Reading(self._rulebook, safe, party, matches, tuple(signals.items()), harmless)
 
-    def _in_context(self, matched: list[tuple[Case, Values]], text: str) -> tuple[Hit, ...]:
-        hidden = {name for case, _ in matched for name in case.hides}
-        matched = [(case, values) for case, values in matched if case.id not in hidden]
-        if not any(case.probe for case, _ in matched):
-            return tuple(Hit(case, values) for case, values in matched)
-        context = next((c for c in self._rulebook.contexts if _any(c.patterns, text)), None)
-        peer = peer_values(text)
-        if context and context.ignore:
-            return tuple(Hit(case, values) for case, values in matched if not case.probe)
-        hits = [
-            Hit(case, {**peer, **values}, context if case.probe else None)
-            for case, values in matched
-        ]
-        if context and context.symptom and all(hit.case.id != context.symptom for hit in hits):
-            cases = self._rulebook.rules[context.symptom].cases
-            hits += [Hit(case, peer, context) for case in cases[:1] if case.id not in hidden]
-        return tuple(hits)
+
+def _joined(site: Reading | None, rest: Reading | None) -> Reading | None:
+    if not (site and rest):
+        return site or rest
+    built_in = tuple(match for match in rest.matches if not (match[0].site or site.harmless))
+    signals = tuple(dict((*rest.signals, *site.signals)).items())
+    return replace(rest, matches=site.matches + built_in, signals=signals)
+
+
+def _may_match(owner: Case | Signal, party: Party, text: str) -> bool:
+    """Whether a line about that party can mean this."""
+    if isinstance(owner, Signal):
+        return owner.site or (party.every_rule and party is not SOME_POD)
+    if owner.party:
+        return owner.party == party.name
+    if owner.site and not owner.probe:
+        return True
+    # A script goes on after its own warning, so the fault, if any, is in another line.
+    return party.every_rule and (owner.severity is Severity.INFO or not _ADVISORY.match(text))
+
+
+def _applies(case: Case, component: str) -> bool:
+    anyone = not case.components or (case.site and component == UNKNOWN)
+    return anyone or component in case.components
 
 
 def _any(patterns: Iterable[Pattern], text: str) -> bool:
-    return any(pattern.regex.search(text) for pattern in patterns)
+    return any(pattern.search(text) for pattern in patterns)
 
 
 def _captures(match: re.Match[str] | None) -> dict[str, str]:

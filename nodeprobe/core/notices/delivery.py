@@ -45,6 +45,7 @@ class Situation:
     chat_messages_per_hour: int
     muted: Collection[str] = ()  # finding ids, or ALL
     probing: bool = False  # probes that may yet show the cause are under way
+    hold_until: float = -math.inf  # even the journal waits so long, for settings being read
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,7 +213,7 @@ class Outlet:
     def _gathered_at(self, situation: Situation) -> float:
         """Waits for the probes, then a little more: for company, and to spread a fleet."""
         if self.audience.kind is Kind.LOCAL:
-            return -math.inf
+            return situation.hold_until
         if self._hold_ends is None:
             self._hold_ends = situation.now + self._hold
         if situation.probing:

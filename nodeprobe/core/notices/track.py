@@ -29,7 +29,7 @@ class Incident:
     peak: Severity = Severity.INFO  # the worst that it, or a ripe symptom of it, has been
     parent: str = ""  # the incident that it is a symptom of
     symptoms: tuple[Finding, ...] = ()
-    told: tuple[str, ...] = ()  # every cause, severity and confidence that a revision has had
+    told: tuple[str, ...] = ()  # each cause, severity and confidence so far; the names in use
     gone: float | None = None  # since when it has been clearing
     ended: float | None = None
     reason: Ending | None = None
@@ -209,13 +209,16 @@ def _gist(finding: Finding) -> str:
 
 def _tell_news(incident: Incident, now: Moment) -> None:
     """Only what was never said is news, so that a wavering diagnosis sends nothing."""
-    gist = _gist(incident.finding)
+    told, gist = incident.told, _gist(incident.finding)
     surer = _gist(replace(incident.finding, confidence=Confidence.CONFIRMED))
-    if gist in incident.told or surer in incident.told:
-        return
-    if incident.told:
+    news = () if gist in told or surer in told else (gist,)
+    # Advice that named the node, or one of its files, by a name that no longer holds.
+    names = tuple(name for name in incident.finding.names if name not in told)
+    kinds = tuple(name[: name.find("=") + 1] for name in names)
+    still_true = tuple(old for old in told if not old.startswith(kinds))
+    if (news and told) or still_true != told:
         incident.revise(now)
-    incident.told += (gist,)
+    incident.told = still_true + news + names
 
 
 def _clear(incident: Incident, ending: Ending | None, now: Moment) -> None:

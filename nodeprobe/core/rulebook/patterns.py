@@ -18,6 +18,10 @@ _SYNTAX = re.compile(
     re.DOTALL,
 )
 _OPAQUE = re.compile(r"\(\?(?![:=!]|P<|<[=!])|\\[xuUN0-9]|\{\}")  # flags, references and codes
+_HOST_NAME = re.compile(
+    r"(?:://|\blookup |resolve host: |\bhost=|\bnode=\")([\w-]++(?:\.[\w-]++)*+)"
+    r"|(?<![\w.-])([a-z0-9-]++(?:\.[a-z0-9-]++)++)(?!\w)"
+)
 _UNKNOWN = "\0"
 _MOST_WAYS = 40
 # Too frequent in healthy logs to find a pattern by.
@@ -77,6 +81,22 @@ def _literal(token: str) -> list[str]:
     return [_UNKNOWN if token == "." else token]
 
 
+@lru_cache(maxsize=8)
+def _host_names(text: str) -> list[tuple[int, int]]:
+    return [name.span(name.lastindex or 0) for name in _HOST_NAME.finditer(text)]
+
+
+def _end_of_host_name(found: re.Match[str]) -> int:
+    """Where the host name ends in which the match starts by accident; 0 if there is none."""
+    for start, end in _host_names(found.string) if found.start() else ():
+        if start <= found.start() < end:
+            name = found.string[start:end]
+            whole = found.start() == start and found.end() >= end
+            meant = whole and ("." in name or name == "localhost" or found.end() > end + 1)
+            return 0 if meant else end
+    return 0
+
+
 class Pattern:
     """With `whole_ends`, it is meant to start and end between words, and is found more quickly."""
 
@@ -87,6 +107,13 @@ class Pattern:
     @cached_property
     def regex(self) -> re.Pattern[str]:
         return re.compile(self.expression)
+
+    def search(self, text: str) -> re.Match[str] | None:
+        """With `whole_ends`, a word that is only part of a host's name does not count."""
+        found = self.regex.search(text)
+        while found and self._end == " " and (end := _end_of_host_name(found)):
+            found = self.regex.search(text, end)
+        return found
 
     @property
     def word_sets(self) -> frozenset[Words]:

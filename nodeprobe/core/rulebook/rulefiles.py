@@ -8,7 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from nodeprobe.core.errors import UserError
+from nodeprobe.core.logs.parse import parse
 from nodeprobe.core.logs.reading import Reader
+from nodeprobe.core.logs.speakers import UNKNOWN
 from nodeprobe.core.model import Severity, Stage
 from nodeprobe.core.node import AGENTS, COMPONENTS, Service
 from nodeprobe.core.rulebook.patterns import Pattern
@@ -17,6 +19,8 @@ from nodeprobe.core.rulebook.rules import (
     Case,
     Context,
     Hold,
+    LastResort,
+    Party,
     Rule,
     Rulebook,
     Signal,
@@ -31,13 +35,17 @@ _INHERITED = (
     *("component", "severity", "summary", "next", "confirmed", "waiting", "hold", "ttl"),
     *("probe", "cleared_by", "hides", "unless", "at_least"),
 )
-_CASE_KEYS = (*_INHERITED, "match", "hits", "misses")
+_CASE_KEYS = (*_INHERITED, "match", "hits", "misses", "party", "last_resort")
 _KEYS = {
     "rule": ("id", "title", "about", "explains", "case", *_CASE_KEYS),
-    "signal": ("name", "match", "weak", "node_wide", "passed", "harmless", "hits"),
+    "signal": (
+        *("name", "match", "weak", "node_wide", "passed", "harmless", "hits", "component"),
+        "lag",
+    ),
+    "party": ("name", "match", "label", "every_rule", "hits", "misses"),
     "context": (
         *("name", "match", "ignore", "peer", "service", "symptom", "hold", "cleared_by"),
-        *("next", "hits"),
+        *("next", "hits", "misses", "component", "ignores_proxy"),
     ),
     "speaker": ("component", "match"),
 }
@@ -56,6 +64,7 @@ def build_rulebook(built_in: Files, site: Files) -> Rulebook:
     builder = _Builder(
         ids={_id(table) for table, _ in entries["rule"]},
         signals={table.required("name") for table, _ in entries["signal"]},
+        parties={table.required("name") for table, _ in entries["party"]},
     )
     rules: dict[str, Rule] = {}
     for table, is_site in entries["rule"]:
@@ -70,6 +79,7 @@ def build_rulebook(built_in: Files, site: Files) -> Rulebook:
         tuple(builder.signal(*entry) for entry in entries["signal"]),
         tuple(builder.context(*entry) for entry in contexts),
         tuple(builder.speaker(*entry) for entry in entries["speaker"]),
+        tuple(builder.party(*entry) for entry in entries["party"]),
     )
     for table, case in builder.site_cases:
         _try_samples(rulebook, table, case)
@@ -128,9 +138,24 @@ def _severity(table: Table) -> Severity:
     return Severity(table.choice("severity", [s.value for s in Severity], "error"))
 
 
+def _components(table: Table) -> frozenset[str]:
+    named = {table.one_of("component", name, COMPONENTS) for name in _list(table, "component")}
+    return frozenset(named | AGENTS if named & AGENTS else named)
+
+
+def _last_resort(table: Table, gentler_steps: tuple[str, ...]) -> LastResort | None:
+    if "last_resort" not in table.data:
+        return None
+    if not gentler_steps:
+        raise table.error("last_resort", "needs gentler steps before it, in next")
+    keys = ("step", "loses", "save_first")
+    return LastResort(*map(table.table("last_resort", keys).required, keys))
+
+
 class _Builder:
-    def __init__(self, ids: set[str], signals: set[str]) -> None:
+    def __init__(self, ids: set[str], signals: set[str], parties: set[str]) -> None:
         self._ids = ids
+        self._parties = parties
         self._signals = signals
         self.site_cases: list[tuple[Table, Case]] = []
 
@@ -156,16 +181,16 @@ class _Builder:
         )
 
     def _case(self, rule: Rule, table: Table, site: bool) -> Case:
-        components = {table.one_of("component", c, COMPONENTS) for c in _list(table, "component")}
+        steps = _list(table, "next") or rule.next
         probe = table.choice("probe", [stage.value for stage in Stage], "")
         case = Case(
             id=rule.id,
             patterns=_patterns(table, "match", site),
             unless=_patterns(table, "unless", site),
-            components=frozenset(components | AGENTS if components & AGENTS else components),
+            components=_components(table),
             severity=_severity(table) if "severity" in table.data else rule.severity,
             summary=table.text("summary"),
-            next=_list(table, "next") or rule.next,
+            next=steps,
             confirmed=table.get("confirmed", bool, True),
             waiting=table.get("waiting", bool, False),
             hold=_hold(table),
@@ -177,6 +202,8 @@ class _Builder:
             hits=_list(table, "hits"),
             misses=_list(table, "misses"),
             site=site,
+            party=table.choice("party", self._parties, ""),
+            last_resort=_last_resort(table, steps),
         )
         if not case.patterns:
             raise table.error("match", "is required")
@@ -193,6 +220,9 @@ class _Builder:
             passed=table.text("passed"),
             harmless=table.text("harmless"),
             hits=_list(table, "hits"),
+            components=_components(table),
+            lag=table.duration("lag", 0),
+            site=site,
         )
 
     def context(self, table: Table, site: bool) -> Context:
@@ -207,6 +237,19 @@ class _Builder:
             cleared_by=self._cleared_by(table),
             next=_list(table, "next"),
             hits=_list(table, "hits"),
+            misses=_list(table, "misses"),
+            components=_components(table),
+            ignores_proxy=table.get("ignores_proxy", bool, False),
+        )
+
+    def party(self, table: Table, site: bool) -> Party:
+        return Party(
+            name=table.required("name"),
+            label=table.required("label"),
+            every_rule=table.get("every_rule", bool, False),
+            patterns=_patterns(table, "match", site),
+            hits=_list(table, "hits"),
+            misses=_list(table, "misses"),
         )
 
     def speaker(self, table: Table, site: bool) -> Speaker:
@@ -234,9 +277,13 @@ def _refuse_cycle(rules: Mapping[str, Rule], table: Table) -> None:
 
 
 def _try_samples(rulebook: Rulebook, table: Table, case: Case) -> None:
-    reader = Reader(rulebook)
-    for key, samples, wanted in (("hits", case.hits, True), ("misses", case.misses, False)):
-        for number, sample in enumerate(samples, 1):
-            if (case in reader.cases_for(sample)) != wanted:
-                problem = "is not matched" if wanted else "is matched"
-                raise table.error(key, f"sample {number} {problem}")
+    reader, component = Reader(rulebook), min(case.components, default=UNKNOWN)
+    for number, sample in enumerate(case.hits, 1):
+        # A sample may be a line about another party, which is no reason to refuse the file.
+        text = parse(sample).text
+        ruled_out = any(pattern.search(text) for pattern in case.unless)
+        if ruled_out or not any(pattern.search(text) for pattern in case.patterns):
+            raise table.error("hits", f"sample {number} is not matched")
+    for number, sample in enumerate(case.misses, 1):
+        if case in reader.cases_for(sample, component):
+            raise table.error("misses", f"sample {number} is matched")

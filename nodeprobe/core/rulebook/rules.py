@@ -23,6 +23,37 @@ class Hold(StrEnum):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class Party:
+    """Whom a line is about. Another party's error is never this node's fault."""
+
+    name: str
+    label: str = ""  # how a sentence names it
+    every_rule: bool = False  # otherwise only the cases written for this party are tried
+    patterns: tuple[Pattern, ...] = ()
+    hits: tuple[str, ...] = ()
+    misses: tuple[str, ...] = ()
+
+
+THIS_NODE = Party("node", every_rule=True)
+SOME_POD = Party("pod", every_rule=True)  # the line does not say whose pod
+
+
+@dataclass(frozen=True, slots=True)
+class LastResort:
+    """A step that deletes data or a Node."""
+
+    step: str
+    loses: str
+    save_first: str
+
+    @property
+    def template(self) -> str:
+        sentence, *commands = self.step.split("\n")
+        warning = f"Last resort, which loses {self.loses}. First {self.save_first}."
+        return "\n".join([f"{warning} {sentence}", *commands])
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Case:
     """One way in which a finding shows itself in a log."""
 
@@ -44,6 +75,8 @@ class Case:
     hits: tuple[str, ...]
     misses: tuple[str, ...]
     site: bool
+    party: str  # empty: this node
+    last_resort: LastResort | None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -77,6 +110,9 @@ class Signal:
     passed: str
     harmless: str  # why to ignore the line; no rule is then tried on it
     hits: tuple[str, ...]
+    components: frozenset[str]  # empty: any
+    lag: float  # seconds for which errors may still follow it
+    site: bool
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -93,6 +129,9 @@ class Context:
     cleared_by: tuple[str, ...]
     next: tuple[str, ...]  # for an error that only says that the peer did not answer
     hits: tuple[str, ...]
+    misses: tuple[str, ...]
+    components: frozenset[str]  # empty: any
+    ignores_proxy: bool  # the request goes direct, whatever the variables say
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -109,6 +148,12 @@ class Rulebook:
     signals: tuple[Signal, ...]
     contexts: tuple[Context, ...]
     speakers: tuple[Speaker, ...]
+    parties: tuple[Party, ...]
+
+    @cached_property
+    def has_site_rules(self) -> bool:
+        cases = (case for rule in self.rules.values() for case in rule.cases)
+        return any(owner.site for owner in self.signals) or any(case.site for case in cases)
 
     @cached_property
     def index(self) -> Index[Case | Signal]:

@@ -1,9 +1,27 @@
 """Sentences with gaps: `{host}`, or `{host|the server}` with words for when it is unknown."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 
 _GAP = re.compile(r"\{([a-z_][a-z0-9_]*)(?:\|([^{}]*))?\}")
+# nodeprobe words these itself, from values that it has checked.
+_COMPOSED = frozenset(
+    {"component", "peer", "env_file", "restart", "read_log", "lasted", "offered"}
+    | {"config_file", "data_dir", "crictl"}
+)
+# A shell acts on none of these, even if the step has put quotes of its own around the gap.
+_INERT = re.compile(r"(?!-(?![\w-]*$))[\w .,:/@%+=\[\]-]+")
+_IN_GENERAL = {
+    "component": "the component",
+    "restart": "restart it",
+    "env_file": "its settings",
+    "config_file": "its configuration",
+    "rancher": "Rancher",
+    "https_proxy": "HTTPS_PROXY",
+    "crictl": "crictl",
+    "distribution": "rke2",
+}
 
 
 def gaps(template: str) -> set[str]:
@@ -17,14 +35,23 @@ def fill(template: str, values: Mapping[str, str]) -> str:
     return _GAP.sub(lambda gap: values.get(gap[1]) or gap[2], template)
 
 
-def fill_all(templates: Iterable[str], values: Mapping[str, str]) -> tuple[str, ...]:
-    """Those that can be filled, each once."""
-    return tuple(dict.fromkeys(filter(None, (fill(template, values) for template in templates))))
+def fill_steps(templates: Iterable[str], values: Mapping[str, str]) -> tuple[str, ...]:
+    """Those that can be filled, each once. Any part of a step may be pasted into a shell."""
+    steps = (fill(each, _quoted(gaps(each), values)) for each in templates)
+    return tuple(dict.fromkeys(filter(None, steps)))
+
+
+def _quoted(names: Iterable[str], values: Mapping[str, str]) -> dict[str, str]:
+    """A value that cannot be made safe counts as unknown."""
+    return {
+        name: value if name in _COMPOSED else shlex.quote(value)
+        for name in names
+        if (value := values.get(name)) and (name in _COMPOSED or _INERT.fullmatch(value))
+    }
 
 
 def in_general(template: str) -> str:
     """For the manual, where there is no node to take values from."""
-    known = {"component": "the component", "restart": "restart it", "env_file": "its settings"}
     return _GAP.sub(
-        lambda gap: known.get(gap[1], gap[1].upper()) if gap[2] is None else gap[2], template
+        lambda gap: _IN_GENERAL.get(gap[1], gap[1].upper()) if gap[2] is None else gap[2], template
     )

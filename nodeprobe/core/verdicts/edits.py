@@ -42,6 +42,7 @@ def origin(subject: Subject, name: str) -> str:
     """Such as "no_proxy in /etc/default/kubelet"."""
     spelling = go_spelling(name, subject.env or {})
     file = file_of(subject, spelling)
+    spelling = subject.variable_prefix + spelling
     return f"{spelling} in {file.path}" if file else spelling
 
 
@@ -60,6 +61,8 @@ def restart_words(subject: Subject, files: Iterable[EnvFile] = ()) -> str:
     syntaxes = {file.syntax for file in files}
     if Syntax.CONTAINER in syntaxes:
         return "create the container again"
+    if Syntax.RANCHER in syntaxes:
+        return "save: Rancher restarts every node's RKE2 or K3s in turn"
     if Syntax.POD in syntaxes:
         return "let the pod be replaced"
     if not subject.restart:
@@ -104,9 +107,9 @@ def setting(subject: Subject, values: Mapping[str, str], remark: str = "") -> tu
     by_path: dict[str, tuple[EnvFile, list[str]]] = {}
     for name, value in values.items():
         for spelling in [each for each in (name, name.lower()) if env.get(each)] or [name]:
-            file = file_of(subject, spelling) or subject.edit or _fallback(subject)
+            file = _place_for(subject, spelling)
             lines = by_path.setdefault(file.path, (file, []))[1]
-            if (text := line(file.syntax, spelling, value)) not in lines:
+            if (text := line(file.syntax, subject.variable_prefix + spelling, value)) not in lines:
                 lines.append(text)
     if any(MASK in value for value in values.values()):
         remark += f" (write USER:PASSWORD, percent-encoded, for {MASK})"
@@ -124,7 +127,12 @@ def setting(subject: Subject, values: Mapping[str, str], remark: str = "") -> tu
 _PLACES = {Syntax.DOCKER_JSON: ', under "proxies",'}
 
 
-def _fallback(subject: Subject) -> EnvFile:
+def _place_for(subject: Subject, spelling: str) -> EnvFile:
+    """Where a new value takes effect, and stays."""
+    if subject.edit and subject.edit.syntax is Syntax.RANCHER:
+        return subject.edit
+    if file := file_of(subject, spelling) or subject.edit:
+        return file
     if is_caller(subject):
         return _SHELL
     return EnvFile(f"the environment of {who(subject)}", Syntax.ENV)

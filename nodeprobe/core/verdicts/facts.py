@@ -20,6 +20,9 @@ class Inquiry:
     other_routes: tuple[Proxy | None, ...] = ()  # to try after a failure; None is direct
     curl_routes: tuple[Proxy | None, ...] = ()  # curl's, if the component runs it and it differs
     cloud: Cloud | None = None  # whose metadata service is expected
+    plain_url: str = ""  # the http:// URL that was given, and that only curl takes as it is
+    also_direct: bool = False  # the component needs the direct route as well as its own
+    preflight: bool = False  # asked for an installer that has yet to run
 
     @property
     def site(self) -> Site:
@@ -105,6 +108,7 @@ class Ask(StrEnum):
     FIRST = "first"  # shows that the service is there
     CA = "ca"
     UPGRADE = "upgrade"
+    INSTALLER = "installer"
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,5 +148,6 @@ class Trials:
     silence: Attempt | None = None  # connects, and sends nothing
     from_host: Attempt | None = None  # the host's network and resolver
     host_roots: Attempt | None = None  # the host's trusted CAs
+    published_roots: Attempt | None = None  # no CA but the one that the server hands out
     port_443: Attempt | None = None  # whether the proxy would connect to the usual port
     as_curl: Attempt | None = None

@@ -3,16 +3,17 @@
 from dataclasses import replace
 
 from nodeprobe.core.model import Outcome, ProbeKey, Stage, Status, Step
-from nodeprobe.core.node import CLUSTER_SERVICES, Fault, RunState, Service
+from nodeprobe.core.node import CLUSTER_SERVICES, Fault, Service
 from nodeprobe.core.verdicts import (
     cluster,
+    curl,
     dns,
-    edits,
     metadata,
     network,
     replies,
     route,
     server,
+    strict,
     trust,
     words,
 )
@@ -93,7 +94,9 @@ def _faults(case: Case) -> tuple[Fault, ...]:
         return metadata.judge(case)
     if case.works(case.own):
         found = (
-            _curl_fails(case),
+            strict.installer_fails(case),
+            strict.direct_test_fails(case),
+            curl.judge(case),
             network.address_down(case),
             dns.slow_resolver(case),
             trust.clock_skew(case),
@@ -102,6 +105,8 @@ def _faults(case: Case) -> tuple[Fault, ...]:
         return tuple(filter(None, found))[:1]  # the rest would be taken for its symptoms
     faults = _causes(case)
     cause = faults[0]
+    if cause.id == "proxy.missing" and case.inquiry.also_direct:
+        return (replace(cause, next=(*strict.direct_test_steps(case), *cause.next)),)
     if case.target.service in CLUSTER_SERVICES:
         return cluster.reconsider(case, faults)
     if case.target.service is Service.KEYSTONE and not cause.id.startswith("openstack."):
@@ -131,28 +136,6 @@ def _broken(case: Case, broke: Break) -> tuple[Fault, ...]:
     if broke.failure is Failure.CERTIFICATE:
         return trust.judge(case, broke)
     return (network.judge(case, broke),)
-
-
-def _curl_fails(case: Case) -> Fault | None:
-    """The agent's script must reach /ping with curl before the agent starts."""
-    curl = case.trials.as_curl
-    if curl is None or not curl.broke or curl.broke.failure is Failure.CERTIFICATE:
-        return None
-    summary = (
-        f"{case.who} tests {case.what} with curl, which reads the proxy variables differently"
-        f" and fails {words.route_words(curl.proxy)}; Go's route works."
-    )
-    evidence = (
-        f"curl: {words.route_words(curl.proxy)}: {case.result(curl)}",
-        f"Go: {words.route_words(case.own.proxy)}: {case.result(case.own)}",
-    )
-    values = {"NO_PROXY": edits.with_entries(case.subject, [case.site.host])}
-    if case.own.proxy:
-        exempt = edits.proxying(case.subject, case.site._replace(host=f"x.{case.site.host}"))
-        values = {case.variable: case.own.proxy.url, "NO_PROXY": exempt}
-    down = case.subject.state is RunState.DOWN
-    steps = edits.setting(case.subject, values)
-    return Fault("proxy.config-invalid", summary, evidence, steps, "error" if down else "warning")
 
 
 def _judged_steps(case: Case) -> tuple[Step, ...]:

@@ -109,14 +109,17 @@ def _checksum_mismatch(case: Case, problem: Problem) -> _Wording:
 def _cacerts_empty(case: Case, problem: Problem) -> _Wording:
     steps = (
         "If the certificate is from a public CA, register without --ca-checksum.",
-        "If not, publish its CA as cacerts (Helm: privateCA=true and the secret tls-ca).",
+        f"If not, publish its CA as cacerts {trust.PUBLISHING}",
     )
     summary = f"{case.who} has a CA checksum, but {case.what} publishes no CA."
     return summary, (f"cacerts: {problem.reply.path} is empty",), steps
 
 
 def _cacerts_invalid(case: Case, problem: Problem) -> _Wording:
-    step = "Put the CA, in PEM form, in the secret tls-ca (key cacerts.pem) and restart Rancher."
+    step = (
+        "Put the CA that the other nodes have back in the secret tls-ca (key cacerts.pem), as PEM,"
+        " and restart Rancher. Another CA changes the checksum of every node."
+    )
     summary = f"What {case.what} publishes as its CA is not a PEM certificate."
     return summary, (f"cacerts: {problem.reply.path} holds no certificate",), (step,)
 
@@ -125,7 +128,7 @@ def _strict_mode(case: Case, problem: Problem) -> _Wording:
     published = replies.published_ca(case.own) or ""
     if not published.strip():
         summary = f"{case.who} verifies strictly, but {case.what} publishes no CA."
-        return summary, (f"cacerts: {problem.reply.path} is empty",), trust.strict_steps()
+        return summary, (f"cacerts: {problem.reply.path} is empty",), trust.STRICT_STEPS
     flag = f"--ca-checksum {replies.checksum(published)}"
     step = f"Register with the checksum that Rancher shows:\n{flag}"
     summary = f"{case.who} verifies strictly, but was given no CA or checksum for {case.what}."

@@ -7,9 +7,9 @@ from ipaddress import ip_network
 from nodeprobe.core import noproxy
 from nodeprobe.core.endpoints import address_of, url_problem
 from nodeprobe.core.node import AGENTS, Fault, Host, Service, Subject
-from nodeprobe.core.proxy import curl_proxy, go_proxy, go_value, parse_proxy
+from nodeprobe.core.proxy import go_proxy, go_value, parse_proxy
 from nodeprobe.core.redact import MASK
-from nodeprobe.core.verdicts import cluster, edits, words
+from nodeprobe.core.verdicts import cluster, curl, edits, words
 
 _PROXIES = ("HTTPS_PROXY", "HTTP_PROXY")
 _PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
@@ -99,10 +99,11 @@ def _spellings(subject: Subject, env: Mapping[str, str]) -> Iterator[_Flaw]:
 def _curl_differs(subject: Subject, env: Mapping[str, str]) -> Iterator[_Flaw]:
     for target in subject.targets if subject.component in _RUNS_CURL else ():
         if target.service is Service.RANCHER and not url_problem(target.url):
-            go, curl = go_proxy(target.url, env), curl_proxy(target.url, env)
-            if go != curl and not (go and go.malformed):
-                routes = f"{words.route_words(curl)}, but Go goes {words.route_words(go)}"
-                yield f"its script's curl goes to Rancher {routes}", ()
+            go, script = go_proxy(target.url, env), curl.route(subject, target.url)
+            if go != script and not (go and go.malformed):
+                goes = "goes" if curl.is_certain(subject, target.url) else "may go"
+                routes = f"{words.route_words(script)}, but Go goes {words.route_words(go)}"
+                yield f"its script's curl {goes} to Rancher {routes}", ()
 
 
 def _has_proxy(env: Mapping[str, str]) -> bool:

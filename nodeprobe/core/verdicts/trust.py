@@ -16,6 +16,15 @@ _YEAR_9000 = 221_845_392_000
 _NOT_YET_VALID, _EXPIRED = 9, 10  # OpenSSL's verification codes
 _WRONG_NAME = (62, 64)
 _PLACEHOLDERS = ("Kubernetes Ingress Controller Fake Certificate", "TRAEFIK DEFAULT CERT")
+PUBLISHING = (
+    "(Helm: privateCA=true and the secret tls-ca). That changes the checksum of every node,"
+    " and each agent must then be given the new one."
+)
+STRICT_STEPS = (
+    "With a certificate from a public CA, set agent-tls-mode to system-store in Rancher's global"
+    " settings. Every cluster's agents are then deployed anew.",
+    f"Or publish the CA of Rancher's own certificate as cacerts {PUBLISHING}",
+)
 
 
 def judge(case: Case, broke: Break) -> tuple[Fault, ...]:
@@ -120,18 +129,17 @@ def _unknown_authority(case: Case, broke: Break, chain: tuple[Certificate, ...])
         return Fault("tls.unknown-authority", summary, evidence, route.go_direct(case))
     if case.target.strict and host_trusts and not case.own.published_ca_signs:
         summary = f"{case.who} trusts only Rancher's cacerts, which did not sign {case.what}."
-        return Fault("ca.strict-mode", summary, evidence, strict_steps(issuer))
+        steps = (exempt_from_inspection(case, issuer), *STRICT_STEPS)
+        return Fault("ca.strict-mode", summary, evidence, steps)
     if case.own.published_ca_signs:
         evidence += ("published CA: the certificate verifies against the CA that the server gives",)
     return Fault("tls.unknown-authority", summary, evidence, _trust_steps(case, chain, issuer))
 
 
-def strict_steps(issuer: str = "the CA of its certificate") -> tuple[str, ...]:
-    return (
-        "In Rancher's global settings, set agent-tls-mode to system-store.",
-        f"Or publish {issuer} as cacerts (Helm: privateCA=true and the secret tls-ca), and"
-        " register with the command that Rancher then shows.",
-    )
+def exempt_from_inspection(case: Case, issuer: str) -> str:
+    """Comes before any step that would trust the issuer, who may be a proxy."""
+    who = f"the proxy {case.own.proxy.endpoint}" if case.own.proxy else "a firewall on the way"
+    return f"If {issuer} belongs to {who}, have that exempt {case.site.host} from TLS inspection."
 
 
 def _trust_steps(case: Case, chain: tuple[Certificate, ...], issuer: str) -> tuple[str, ...]:
@@ -141,22 +149,22 @@ def _trust_steps(case: Case, chain: tuple[Certificate, ...], issuer: str) -> tup
         if case.subject.component in AGENTS or case.subject.component == "node":
             return (f"{lead}:\n--ca-checksum {replies.checksum(published)}",)
         return ("Rancher's CA has changed: run the cluster's registration command here again.",)
-    steps = []
+    steps = [exempt_from_inspection(case, issuer)]
     if len(chain) == 1 and chain[0].subject != chain[0].issuer:
         steps.append(
             f"The server sent one certificate: if {issuer} is an intermediate, send it too."
         )
     if service is Service.RANCHER:
         steps.append(
-            f"Publish the root of {issuer} as Rancher's cacerts (Helm: privateCA=true and the"
-            " secret tls-ca), then register with the new checksum."
+            f"Only if {issuer} signed Rancher's own certificate, which every node is shown,"
+            f" publish its root as cacerts {PUBLISHING}"
         )
     elif service is Service.KEYSTONE:
         conf = case.subject.cloud_config or "cloud.conf"
         steps.append(f"Set ca-file under [Global] in {conf} to a file with the root of {issuer}.")
     else:
         steps.append(f"Check that {case.url_origin} leads to the cluster that this node joined.")
-    return (*steps, f"If you do not know {issuer}, something on the way intercepts TLS.")
+    return tuple(steps)
 
 
 def expiring(case: Case) -> Fault | None:

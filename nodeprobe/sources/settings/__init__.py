@@ -8,7 +8,15 @@ from nodeprobe.config.values import Config
 from nodeprobe.core.node import AGENTS, RunState, Subject
 from nodeprobe.sources.launch import Launch
 from nodeprobe.sources.roots import Root
-from nodeprobe.sources.settings import distribution, environment, kubelet, openstack, rancher, view
+from nodeprobe.sources.settings import (
+    credentials,
+    distribution,
+    environment,
+    kubelet,
+    openstack,
+    rancher,
+    view,
+)
 from nodeprobe.sources.settings.facts import (
     Facts,
     proxy_variables,
@@ -24,6 +32,10 @@ def _configured(facts: Facts) -> None:
         openstack.read(facts, facts.config.cloud_config)
 
 
+def _containerd(facts: Facts) -> None:
+    credentials.of_registries(facts, facts.flag("--config", "-c") or "/etc/containerd/config.toml")
+
+
 READERS: Mapping[str, Callable[[Facts], None]] = {
     **dict.fromkeys(AGENTS, rancher.agent),
     "rancher-system-agent": rancher.system_agent,
@@ -31,6 +43,8 @@ READERS: Mapping[str, Callable[[Facts], None]] = {
     "rke2": distribution.read,
     "k3s": distribution.read,
     "kubelet": kubelet.read,
+    "containerd": _containerd,
+    "docker": credentials.of_docker_logins,
     "cloud-controller": openstack.controller,
     "node": _configured,
 }
@@ -74,6 +88,12 @@ def _describe(launch: Launch, config: Config) -> Subject:
         version=facts.version,
         cluster_ranges=facts.cluster_ranges,
         fails_on_swap=facts.fails_on_swap,
+        node_name=facts.node_name,
+        data_dir=facts.data_dir,
+        config_file=facts.config_file,
+        variable_prefix=found.variable_prefix,
+        containerd_edit=found.containerd_edit,
+        has_plan=facts.has_plan,
         faults=tuple(found.faults + facts.faults),
         unread=tuple(dict.fromkeys(found.unread + facts.unread)),
         secrets=tuple(dict.fromkeys(filter(None, secrets))),

@@ -6,12 +6,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from nodeprobe.core.endpoints import url_problem
-from nodeprobe.core.node import Service, Target
+from nodeprobe.core.node import RANCHER_SETTINGS, Service, Target
 from nodeprobe.sources.formats.documents import from_json, table_at, text_at, texts_at
-from nodeprobe.sources.settings import kubelet, openstack
+from nodeprobe.sources.settings import credentials, kubelet, openstack
+from nodeprobe.sources.settings.environment import RANCHERS_FILE
 from nodeprobe.sources.settings.facts import Facts, secrets_in
 
-_SECURE_TOKEN = re.compile(r"K10([0-9a-f]{64})::(.+)")
+_SECURE_TOKEN = re.compile(r"K10([0-9a-f]{64})::.+")
 _RKE2_SUPERVISOR_PORT = 9345
 _API_PORT = 6443
 
@@ -25,9 +26,13 @@ class _Options:
         self._from_files: dict[str, tuple[str, str]] = {}
         main = facts.setting(f"{self._prefix}_CONFIG_FILE", "--config", "-c")[0]
         main = main or f"/etc/rancher/{facts.component}/config.yaml"
+        facts.config_file = main
         for path in (main, *facts.root.paths(f"{main}.d", ".yaml", ".yml")):
+            place = path
+            if path.endswith(f"/{RANCHERS_FILE}"):
+                facts.config_file = place = f"{RANCHER_SETTINGS} (it writes {path})"
             for key, value in table_at(facts.yaml(path)).items():
-                self._add(key, value, path)
+                self._add(key, value, place)
 
     def _add(self, key: str, value: Any, path: str) -> None:
         items = value if isinstance(value, list) else [value]
@@ -49,21 +54,35 @@ class _Options:
 def read(facts: Facts) -> None:
     options = _Options(facts)
     data_dir = options.get("data-dir", "DATA_DIR", "-d") or f"/var/lib/rancher/{facts.component}"
-    facts.version = kubelet.rke2_version(facts, data_dir)
+    facts.data_dir, facts.version = data_dir, kubelet.rke2_version(facts, data_dir)
+    suffixed = "--with-node-id" in facts.arguments or options.get("with-node-id") == "true"
+    facts.node_name = "" if suffixed else options.get("node-name", "NODE_NAME") or None
     ranges = options.get("cluster-cidr") or "10.42.0.0/16"
     ranges += "," + (options.get("service-cidr") or "10.43.0.0/16")
     facts.cluster_ranges = tuple(part.strip() for part in ranges.split(",") if part.strip())
     facts.cloud = kubelet.PROVIDERS.get(options.get("cloud-provider-name", "CLOUD_PROVIDER_NAME"))
     cloud_config = options.get("cloud-provider-config", "CLOUD_PROVIDER_CONFIG")
     facts.secrets += openstack.secrets(facts.read(cloud_config) or "")
+    _secret_files(facts, options, data_dir)
     _servers(facts, options, data_dir, _ca_hash(facts, options))
+
+
+def _secret_files(facts: Facts, options: _Options, data_dir: str) -> None:
+    registries = options.get("private-registry")
+    credentials.of_registries(
+        facts, registries or f"/etc/rancher/{facts.component}/registries.yaml"
+    )
+    agent_token = options.get("agent-token-file", "AGENT_TOKEN_FILE")
+    credentials.of_token_files(facts, data_dir, [agent_token])
+    vpn_auth = facts.read(options.get("vpn-auth-file", "VPN_AUTH_FILE"))
+    facts.secrets += secrets_in([("vpn-auth", vpn_auth or "")])
 
 
 def _ca_hash(facts: Facts, options: _Options) -> str:
     token = options.get("token", "TOKEN", "-t")
     token = token or (facts.read(options.get("token-file", "TOKEN_FILE")) or "").strip()
     secure = _SECURE_TOKEN.fullmatch(token)
-    facts.secrets += [token, secure[2].rpartition(":")[2]] if secure else [token]
+    facts.secrets += secrets_in([("token", token)])
     return secure[1] if secure else ""
 
 

@@ -1,16 +1,23 @@
 """A component's arguments and variables, and the places that set its proxy."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from nodeprobe.core.node import DISTRIBUTIONS, EnvFile, Fault, Syntax
+from nodeprobe.core.node import DISTRIBUTIONS, RANCHER_VARIABLES, EnvFile, Fault, Syntax
 from nodeprobe.sources.formats.documents import flag, from_json, text_at
 from nodeprobe.sources.launch import Launch
 from nodeprobe.sources.roots import Root
 from nodeprobe.sources.settings import units
-from nodeprobe.sources.settings.facts import proxy_variables, secrets_in
+from nodeprobe.sources.settings.facts import (
+    CONTAINERD_PREFIX,
+    containerd_variables,
+    proxy_variables,
+    secrets_in,
+)
 
 DOCKER_CONFIG = "/etc/docker/daemon.json"
+RANCHERS_FILE = "50-rancher.yaml"  # in config.yaml.d
 _DOCKER_KEYS = {"http-proxy": "HTTP_PROXY", "https-proxy": "HTTPS_PROXY", "no-proxy": "NO_PROXY"}
 _CLOCK_TICK = 0.02  # a process's start is known no better
 
@@ -23,6 +30,8 @@ class Environment:
     files: list[EnvFile] = field(default_factory=list)
     edit: EnvFile | None = None
     restart: str = ""
+    variable_prefix: str = ""
+    containerd_edit: EnvFile | None = None
     faults: list[Fault] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list, repr=False)
@@ -56,15 +65,36 @@ def _add_unit(found: Environment, launch: Launch, host: Root) -> None:
         found.arguments, found.folder = tuple(unit.arguments), unit.folder
     elif hides and not any(a[:1] == "-" for a in found.arguments):
         found.arguments = (*found.arguments, *unit.arguments[1:])
+    distribution = next((name for name in DISTRIBUTIONS if unit.name.startswith(name)), "")
+    for_containerd = [file for file in unit.files if containerd_variables(file.variables)]
+    if distribution and for_containerd:
+        found.containerd_edit = replace(for_containerd[-1], variables={})
+        if launch.component == "containerd":
+            found.variable_prefix, unit = CONTAINERD_PREFIX, _as_containerd_gets_it(unit)
     if found.variables is None or (hides and not found.variables):
         found.variables = None if unit.unread else unit.environ
     _add_files(found, unit, launch, host)
     edit = units.place_to_edit(host, unit)
     found.edit = next((file for file in found.files if file.path == edit.path), edit)
-    found.restart = f"systemctl restart {unit.name.removesuffix('.service')}"
+    if not found.variable_prefix and _is_provisioned(host, unit, distribution):
+        found.edit = EnvFile(RANCHER_VARIABLES, Syntax.RANCHER)
+    found.restart = f"systemctl restart {shlex.quote(unit.name.removesuffix('.service'))}"
     setting = [file for file in found.files if file.variables]
     if any(file.syntax is Syntax.UNIT for file in (*setting, edit)):
         found.restart = f"systemctl daemon-reload && {found.restart}"
+
+
+def _as_containerd_gets_it(unit: units.Unit) -> units.Unit:
+    own = [replace(file, variables=containerd_variables(file.variables)) for file in unit.files]
+    files = [*unit.files, *(file for file in own if file.variables)]
+    return replace(unit, files=files, environ=unit.environ | containerd_variables(unit.environ))
+
+
+def _is_provisioned(host: Root, unit: units.Unit, distribution: str) -> bool:
+    """Rancher then writes the unit's last environment file anew with every plan."""
+    config = f"/etc/rancher/{distribution}/config.yaml.d/{RANCHERS_FILE}"
+    written = any(file.path.endswith("/rke2-sa.env") for file in unit.files)
+    return bool(distribution) and (written or host.exists(config))
 
 
 def _add_init_script(found: Environment, launch: Launch, host: Root) -> None:

@@ -14,7 +14,12 @@ from nodeprobe.core.node import PROXY_VARIABLES, Cloud, Fault, Target
 from nodeprobe.sources.formats import documents
 from nodeprobe.sources.roots import Root, why
 
-_SECRET_NAME = re.compile(r"(?:token|password|passwd|secret|secret[-_]\w*key)$", re.IGNORECASE)
+CONTAINERD_PREFIX = "CONTAINERD_"
+_SECRET_NAME = re.compile(
+    r"(?:token|password|passwd|passphrase|secret|secret[-_]?\w*key|joinkey)$", re.IGNORECASE
+)
+_SECURE_TOKEN = re.compile(r"K10[0-9a-f]{64}::(?:[^:]*:)?(.+)")
+_INNER_SETTING = re.compile(r"(?:^|[,;&?\s])(\w{1,40})=([^,;&\s]+)")  # vpn-auth, or a DSN's
 _CREDENTIALS = re.compile(r"^(\s*\w+://)?(.*)@", re.DOTALL)
 
 
@@ -34,6 +39,10 @@ class Facts:
     cloud_config: str = ""
     cluster_ranges: tuple[str, ...] = ()
     fails_on_swap: bool = False
+    node_name: str | None = None
+    data_dir: str = ""
+    config_file: str = ""
+    has_plan: bool | None = None
     faults: list[Fault] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list, repr=False)
@@ -81,6 +90,12 @@ def proxy_variables(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: environ[name] for name in PROXY_VARIABLES if name in environ}
 
 
+def containerd_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """The proxy variables that RKE2 and K3s give to their containerd alone."""
+    named = (name for name in PROXY_VARIABLES if CONTAINERD_PREFIX + name in environ)
+    return {name: environ[CONTAINERD_PREFIX + name] for name in named}
+
+
 def url_secrets(url: str) -> list[str]:
     """The password in a URL, in each form in which a program might print it."""
     found = _CREDENTIALS.match(url)
@@ -93,12 +108,15 @@ def url_secrets(url: str) -> list[str]:
 
 def secrets_in(settings: Iterable[tuple[str, str]]) -> list[str]:
     """Of variables, flags or keys with their values."""
-    found = []
+    found: list[str] = []
     for name, value in settings:
         if _SECRET_NAME.search(name) and value.lower() not in ("", "true", "false"):
-            found.append(value)
-        elif "@" in value and ("://" in value or name.lower().endswith("proxy")):
+            secure = _SECURE_TOKEN.fullmatch(value)
+            found += [value, secure[1]] if secure else [value]
+            continue
+        if "@" in value and ("://" in value or "@tcp(" in value or name.lower().endswith("proxy")):
             found += url_secrets(value)
+        found += (text for key, text in _INNER_SETTING.findall(value) if _SECRET_NAME.search(key))
     return found
 
 

@@ -6,7 +6,7 @@ import re
 from nodeprobe.core.node import Cloud, Service
 from nodeprobe.sources.formats.documents import text_at
 from nodeprobe.sources.roots import Root
-from nodeprobe.sources.settings import kubeconfig, openstack
+from nodeprobe.sources.settings import credentials, kubeconfig, openstack
 from nodeprobe.sources.settings.facts import Facts
 
 PROVIDERS = {cloud.value: cloud for cloud in Cloud}
@@ -20,6 +20,9 @@ def read(facts: Facts) -> None:
     _api_server(facts)
     _swap(facts)
     _cloud(facts)
+    credentials.of_docker_logins(facts)
+    # A built-in cloud provider names the node after its instance.
+    facts.node_name = "" if facts.cloud else facts.flag("--hostname-override") or None
     if facts.flag("--kubeconfig").startswith(f"{_MANAGED}rke2/"):
         facts.version = rke2_version(facts, f"{_MANAGED}rke2")
     facts.version = facts.version or _packaged_version(facts.root)

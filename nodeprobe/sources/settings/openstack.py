@@ -63,7 +63,8 @@ def _keystone(facts: Facts, given: Mapping[str, str], in_tree: bool, complete: b
     elsewhere = "secret-name" in given
     if given.get("use-clouds", "").lower() in ("true", "yes", "on", "1"):
         given, elsewhere = {**_from_clouds_file(facts, given), **given}, True
-    url = given.get("auth-url") or facts.environ.get("OS_AUTH_URL", "")
+    # The external controller reads no OS_* variable, and of clouds.yaml's TLS keys only cacert.
+    url = given.get("auth-url") or (facts.environ.get("OS_AUTH_URL", "") if in_tree else "")
     if not url:
         if elsewhere:
             facts.unread.append(f"Keystone's URL: {facts.cloud_config} leaves it to another place")
@@ -91,7 +92,6 @@ def _from_clouds_file(facts: Facts, given: Mapping[str, str]) -> dict[str, str]:
     return {
         "auth-url": text_at(clouds, name, "auth", "auth_url"),
         "ca-file": text_at(clouds, name, "cacert"),
-        "tls-insecure": str(text_at(clouds, name, "verify").lower() == "false").lower(),
     }
 
 

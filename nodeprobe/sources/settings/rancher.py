@@ -5,13 +5,14 @@ from dataclasses import replace
 from nodeprobe.core.endpoints import checksum_problem
 from nodeprobe.core.node import Service, Target
 from nodeprobe.sources.formats.documents import from_json, from_yaml, text_at
-from nodeprobe.sources.settings import kubeconfig
+from nodeprobe.sources.settings import credentials, kubeconfig
 from nodeprobe.sources.settings.facts import Facts
 
 SAVED_CA = "/etc/kubernetes/ssl/certs/serverca"
 CREDENTIALS = "/cattle-credentials"
 SYSTEM_AGENT_CONFIG = "/etc/rancher/agent/config.yaml"
 CONNECTION_INFO = "/var/lib/rancher/agent/rancher2_connection_info.json"
+_APPLIED_PLANS = "/var/lib/rancher/agent/applied"
 _STRICT = ("STRICT_VERIFY", "CATTLE_AGENT_STRICT_VERIFY")
 
 
@@ -31,8 +32,21 @@ def agent(facts: Facts) -> None:
 def system_agent(facts: Facts) -> None:
     """The service, or its install script, which takes the flags of the container."""
     facts.secrets.append(facts.flag("-t"))
-    if target := _from_command(facts) or _from_connection_info(facts):
+    credentials.of_registries(facts, "/etc/rancher/agent/registries.yaml")
+    settings = facts.yaml(facts.environ.get("CATTLE_AGENT_CONFIG") or SYSTEM_AGENT_CONFIG)
+    facts.has_plan = _has_plan(facts, text_at(settings, "appliedPlanDirectory") or _APPLIED_PLANS)
+    path = text_at(settings, "connectionInfoFile") or CONNECTION_INFO
+    if target := _from_command(facts) or _from_connection_info(facts, path):
         facts.aim(target)
+
+
+def _has_plan(facts: Facts, folder: str) -> bool | None:
+    try:
+        return bool(facts.root.list_folder(folder))
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return None
 
 
 def server(facts: Facts) -> None:
@@ -50,9 +64,7 @@ def _from_command(facts: Facts) -> Target | None:
     return Target(Service.RANCHER, url, origin, ca_checksum=checksum, strict=_is_strict(facts))
 
 
-def _from_connection_info(facts: Facts) -> Target | None:
-    settings = facts.yaml(facts.environ.get("CATTLE_AGENT_CONFIG") or SYSTEM_AGENT_CONFIG)
-    path = text_at(settings, "connectionInfoFile") or CONNECTION_INFO
+def _from_connection_info(facts: Facts, path: str) -> Target | None:
     if (text := facts.read(path)) is None:
         return None
     try:

@@ -1,0 +1,191 @@
+"""Decides, from the rest of the evidence, whether what a line or a probe shows is a fault here.
+
+Each function is one row of REVIEWS. It returns the candidate, changed or not, or None to drop it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from nodeprobe.core import versions
+from nodeprobe.core.diagnosis.scene import Candidate, Scene, Weight
+from nodeprobe.core.endpoints import split_endpoint, url_problem
+from nodeprobe.core.logs.peers import url_values
+from nodeprobe.core.model import Confidence, Severity, Status
+from nodeprobe.core.node import AGENTS, DISTRIBUTIONS, RUNTIMES, RunState, Service
+from nodeprobe.core.proxy import Site, curl_proxy
+from nodeprobe.core.rulebook.rules import SOME_POD, THIS_NODE
+from nodeprobe.core.rulebook.templates import fill
+
+Review = Callable[[Scene, Candidate], Candidate | None]
+
+_RUN_PODS = ("kubelet", *DISTRIBUTIONS)
+# They also call pods, other nodes and whatever the cluster's users configure.
+_CALL_OTHERS = RUNTIMES | {*_RUN_PODS, "rancher", "cattle-cluster-agent"}
+_UP = ("ready", "registered", "connected")
+_SYSTEM_AGENT = "rancher-system-agent"
+_SILENT_RESTART = (0, 15, 0)  # from then on the system agent says nothing of a finished plan
+_TUNNEL_RETRY = 30.0  # an agent without a tunnel logs an error more often than this
+
+
+def reviewed(scene: Scene, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+    for candidate in candidates:
+        kept: Candidate | None = candidate
+        for review in REVIEWS:
+            kept = kept and review(scene, kept)
+        if kept:
+            yield kept
+
+
+def _has_joined(scene: Scene) -> bool:
+    histories = scene.histories.values()
+    return any(history.latest("joined") or history.latest("node-ready") for history in histories)
+
+
+def _as_info(candidate: Candidate, summary: str, steps: tuple[str, ...]) -> Candidate:
+    finding = replace(candidate.finding, severity=Severity.INFO, summary=summary, next=steps)
+    return replace(candidate, finding=finding, weight=Weight.ROUTINE, bystander=True)
+
+
+def unknown_pod(scene: Scene, candidate: Candidate) -> Candidate | None:
+    """Wherever tenants run, kubelet repeats the error with the pod's name, which then decides."""
+    if not candidate.seen or candidate.seen.hit.party is not SOME_POD:
+        return candidate
+    running = any(scene.state(name) is RunState.RUNNING for name in _RUN_PODS)
+    tenants = running or scene.evidence.logs.tenant_pulls_fail or _has_joined(scene)
+    return None if tenants else candidate
+
+
+def other_party(scene: Scene, candidate: Candidate) -> Candidate:
+    """Another's error is info here. In a paste that shows nothing else, it is the question."""
+    party = candidate.seen.hit.party if candidate.seen else THIS_NODE
+    if party in (THIS_NODE, SOME_POD):
+        return candidate
+    finding = candidate.finding
+    summary = f"About {party.label}: {finding.summary}" if party.every_rule else finding.summary
+    if scene.now or _has_joined(scene) or not finding.is_fault:
+        return _as_info(candidate, summary, finding.next)
+    return replace(candidate, finding=replace(finding, summary=summary), last_resort="")
+
+
+def other_server(scene: Scene, candidate: Candidate) -> Candidate:
+    """Once a component is up, an error on the way to no server of the node's is not its fault."""
+    seen, finding = candidate.seen, candidate.finding
+    if not (seen and candidate.network and finding.component in _CALL_OTHERS):
+        return candidate
+    if seen.hit.context or seen.fatal or seen.hit.case.site or seen.hit.party is not THIS_NODE:
+        return candidate
+    host = candidate.values.get("host", "")
+    if not _is_up(scene, finding.component) or host in _own_servers(scene, finding.component):
+        return candidate
+    peer = candidate.values.get("endpoint") or "a server"
+    summary = f"{finding.component} is up, but fails to reach {peer}, which no join needs."
+    return _as_info(candidate, summary, (f"If a workload or a chart needs {peer}, look there.",))
+
+
+def _is_up(scene: Scene, component: str) -> bool:
+    history = scene.histories[component]
+    started = history.current.started
+    signs = (heard for heard in map(history.latest, _UP) if heard)
+    probes = [o for key, o in scene.evidence.outcomes.items() if key.component == component]
+    passing = any(o.steps for o in probes) and all(o.status is Status.OK for o in probes)
+    return passing or any(not (started and started.after(heard.mark)) for heard in signs)
+
+
+def _own_servers(scene: Scene, component: str) -> set[str]:
+    facts = scene.histories[component].facts
+    hosts = {url_values(facts.get(name, "")).get("host") for name in ("server", "dialled")}
+    hosts.add(split_endpoint(facts.get("upstream", ""))[0])
+    hosts.update(split_endpoint(key.endpoint)[0] for key in scene.evidence.outcomes)
+    return {host for host in hosts if host}
+
+
+def curl_dialled_its_proxy(scene: Scene, candidate: Candidate) -> Candidate:
+    """curl reports a failure to connect to its proxy as it would one to the server."""
+    values, component = candidate.values, candidate.finding.component
+    if not (candidate.network and (dialled := values.get("curl_dialled"))):
+        return candidate
+    host, subject = split_endpoint(dialled)[0].lower(), scene.evidence.subjects.get(component)
+    url = values.get("server", "")
+    proxy = curl_proxy(url, subject.env or {}) if subject and not url_problem(url) else None
+    if proxy and proxy.endpoint == dialled:
+        values = {**values, **url_values(url), "peer": f"Rancher at {Site.of(url).endpoint}"}
+    elif values.get("host", "").lower() == host:
+        return candidate
+    rule = scene.evidence.rulebook.rules["proxy.unreachable"]
+    values = {**values, "proxy": dialled}
+    found = scene.candidate(
+        *(rule.id, component, values, fill(rule.cases[-1].summary, values)),
+        candidate.finding.evidence,
+        # With no variables to compare, it may also have followed a redirect.
+        confidence=Confidence.CONFIRMED if proxy else Confidence.LIKELY,
+        ripe=candidate.finding.ripe,
+    )
+    return replace(candidate, finding=found.finding, values=values)
+
+
+def finished_plan(scene: Scene, candidate: Candidate) -> Candidate | None:
+    """A system agent that restarts with its plan done logs the same as one that has no plan."""
+    if candidate.finding.key != ("registration.no-plan", _SYSTEM_AGENT):
+        return candidate
+    history, subject = scene.histories[_SYSTEM_AGENT], scene.evidence.subjects.get(_SYSTEM_AGENT)
+    if history.latest("first-install") and not history.latest("planned"):
+        return candidate
+    if subject and subject.has_plan is not None:
+        return None if subject.has_plan else candidate
+    version = versions.parse_version(history.facts.get("system_agent", ""))
+    if not history.latest("planned") and (not version or version < _SILENT_RESTART):
+        return candidate
+    summary = f"{_SYSTEM_AGENT} is connected. Its log does not show whether it has a plan."
+    step = (
+        "If /var/lib/rancher/agent/applied is empty, it has none: read Rancher's provisioning log."
+    )
+    return _as_info(candidate, summary, (step,))
+
+
+def working_tunnel(scene: Scene, candidate: Candidate) -> Candidate | None:
+    """A front end that rewrites Origin fools the upgrade test, but not an agent's own tunnel."""
+    finding = candidate.finding
+    if not (candidate.probed and finding.id == "websocket.upgrade-failed"):
+        return candidate
+    probed = (key for key in scene.evidence.outcomes if key.endpoint == finding.server)
+    if any(key.component in AGENTS and _has_tunnel(scene, key.component) for key in probed):
+        return None
+    history = scene.histories.get(finding.component)
+    subject = scene.evidence.subjects.get(finding.component)
+    planned = (subject and subject.has_plan) or (history and history.latest("planned"))
+    if finding.component == _SYSTEM_AGENT and planned:  # it has no tunnel, and needs none
+        return _as_info(candidate, finding.summary, finding.next)
+    return candidate
+
+
+def _has_tunnel(scene: Scene, component: str) -> bool:
+    history = scene.histories.get(component)
+    if not history or scene.state(component) in (RunState.DOWN, RunState.STOPPED):
+        return False
+    errors = [
+        seen.last
+        for seen in history.sightings.values()
+        if seen.hit.case.id.startswith("websocket.")
+        or (seen.hit.context and seen.hit.context.service == Service.RANCHER)
+    ]
+    start, connected = history.running_since or history.current.started, history.latest("connected")
+    marks = [start, *errors] if start else errors
+    if (
+        connected
+        and all(map(connected.mark.after, marks))
+        and not (connected.signal.weak and errors)
+    ):
+        return True
+    # It may have come up before the backlog begins, or again without a word.
+    silent = all((scene.age(component, mark) or 0) > _TUNNEL_RETRY for mark in marks)
+    return bool(start) and silent and component in scene.evidence.logs.heard_from
+
+
+REVIEWS: tuple[Review, ...] = (
+    unknown_pod,
+    curl_dialled_its_proxy,
+    other_party,
+    other_server,
+    finished_plan,
+    working_tunnel,
+)

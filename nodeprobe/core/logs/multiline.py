@@ -1,0 +1,111 @@
+"""Keeps a value that spans several lines within its record, so that no part poses as another."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from nodeprobe.core.logs.parse import Line, parse
+from nodeprobe.core.logs.workloads import is_about_a_pod, quote_start
+from nodeprobe.core.model import MAX_LINE
+
+_OPENING = re.compile(r"(.*=)(?:<|\\u003c)(.*)", re.DOTALL)
+_KLOG_PID = re.compile(r"\d (?: *)(\d{1,10}) [\w.-]{1,80}\.go:\d{1,6}\]")
+_JOURNAL_LINE = 48 << 10  # journald goes on in a new entry
+_VALUE_INDENT = 4  # a tab or more; the closing " > " is less
+_SAME_WRITE = 0.05  # seconds between the lines of one record
+
+
+class MultilineValues:
+    """Follows one log.
+
+    From 1.24 klog writes `key=<`, the value's lines indented, and ` >`: those are joined again.
+    Before that it wrote a workload's output as it came: such lines are dropped.
+    """
+
+    def __init__(self) -> None:
+        self._record = ""  # as far as it has come
+        self._first: Line | None = None
+        self._value: list[str] | None = None  # None: what follows `_first` is unmarked
+        self._size = 0
+
+    def feed(self, texts: Iterable[str]) -> Iterator[str]:
+        for text in texts:
+            if self._first:
+                yield from self._continue(self._first, text)
+            elif _may_open(text):
+                yield from self._begin(text)
+            else:
+                yield text
+
+    def whole(self, texts: Iterable[str]) -> Iterator[str]:
+        """For a log that is complete."""
+        yield from self.feed(texts)
+        yield from self._end()
+
+    def _begin(self, text: str) -> Iterator[str]:
+        line = parse(text)
+        if line.structured and line.text.endswith("=<"):
+            self._record, self._first, self._value, self._size = text, line, [], len(text)
+            return
+        unescaped = line.structured and not line.text.startswith('"') and quote_start(line.text)
+        if unescaped or (len(text) >= _JOURNAL_LINE and is_about_a_pod(line.text)):
+            self._record, self._first, self._value = text, line, None
+        yield text
+
+    def _continue(self, first: Line, text: str) -> Iterator[str]:
+        line = parse(text)
+        if self._value is None:
+            if not _is_spilt(first, self._record, line, text):
+                self._first = None
+                yield from self.feed([text])
+        elif _width(line.margin) >= _width(first.margin) + _VALUE_INDENT:
+            self._size += len(line.text) + 1
+            if self._size < MAX_LINE:
+                self._value.append(line.text)
+        elif line.margin.count(">") > first.margin.count(">"):
+            for record in self._end(line.text):  # its next value may span lines too
+                yield from self._begin(record)
+        elif line.structured and line.program == first.program:  # the end is missing
+            yield from self._end()
+            yield from self.feed([text])
+        else:
+            yield text
+
+    def _end(self, fields: str = "") -> list[str]:
+        record, value = self._record, self._value
+        self._record, self._first, self._value = "", None, None
+        if value is None or not (opening := _OPENING.fullmatch(record)):
+            return []
+        rest = f"{json.dumps(' '.join(value), ensure_ascii=False)} {fields}".rstrip()
+        if record.startswith("{"):
+            rest = json.dumps(rest)[1:-1]
+        return [opening[1] + rest + opening[2]]
+
+
+def _may_open(text: str) -> bool:
+    """Every line passes here, so it is kept to plain searches."""
+    return (
+        "=<" in text
+        or "=\\u003c" in text
+        or "probe for" in text
+        or "hook (" in text
+        or "Container{" in text
+        or len(text) >= _JOURNAL_LINE
+    )
+
+
+def _width(margin: str) -> int:
+    return len(margin.replace("\t", " " * 8))
+
+
+def _is_spilt(first: Line, record: str, line: Line, text: str) -> bool:
+    """Whether the line is more of `record`, which quotes a workload with no escaping."""
+    if not (first.enveloped and line.enveloped and first.stamp and line.stamp):
+        return bool(line.text) and not (line.structured or line.enveloped)
+    at_once = abs(line.stamp.seconds - first.stamp.seconds) < _SAME_WRITE
+    return at_once and line.program == first.program and _pid(text) != _pid(record)
+
+
+def _pid(text: str) -> str:
+    found = _KLOG_PID.search(text)
+    return found[1] if found else ""
