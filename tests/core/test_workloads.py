@@ -240,3 +240,21 @@ def test_a_sites_rule_sees_a_line_about_a_pod_but_not_what_the_pod_printed(tmp_p
     book = load_rulebook(tmp_path / "config.toml")
     assert faults(explained(error(f'"shop is closed" {POD}'), book=book)) == ["site.shop"]
     assert faults(explained(FIELDS["hook"]("shop is closed"), book=book)) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        error(
+            '"Unable to make pod data directories for pod"'
+            f' err="mkdir /var/lib/kubelet/pods/{UID}: no space left on device" {POD}'
+        ),
+        sync_error(
+            "CreateContainerError",
+            "failed to create containerd container: mkdir /var/lib/containerd/io.containerd"
+            ".snapshotter.v1.overlayfs/snapshots/new-12: no space left on device",
+        ),
+    ],
+)
+def test_the_nodes_own_folders_are_the_nodes_whoever_the_pod_belongs_to(line):
+    assert faults(explained(JOINED, [line] * 3)) == ["host.disk-full"]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from nodeprobe.core import versions
 from nodeprobe.core.diagnosis.scene import Candidate, Scene, Weight
-from nodeprobe.core.endpoints import split_endpoint, url_problem
+from nodeprobe.core.endpoints import is_loopback, split_endpoint, url_problem
 from nodeprobe.core.logs.peers import url_values
 from nodeprobe.core.model import Confidence, Severity, Status
 from nodeprobe.core.node import AGENTS, DISTRIBUTIONS, RUNTIMES, RunState, Service
@@ -23,6 +23,7 @@ _RUN_PODS = ("kubelet", *DISTRIBUTIONS)
 _CALL_OTHERS = RUNTIMES | {*_RUN_PODS, "rancher", "cattle-cluster-agent"}
 _UP = ("ready", "registered", "connected")
 _SYSTEM_AGENT = "rancher-system-agent"
+_ETCD_PEER_PORT = "2380"
 _SILENT_RESTART = (0, 15, 0)  # from then on the system agent says nothing of a finished plan
 _TUNNEL_RETRY = 30.0  # an agent without a tunnel logs an error more often than this
 
@@ -82,13 +83,32 @@ def other_server(scene: Scene, candidate: Candidate) -> Candidate:
     return _as_info(candidate, summary, (f"If a workload or a chart needs {peer}, look there.",))
 
 
-def _is_up(scene: Scene, component: str) -> bool:
+def other_member(scene: Scene, candidate: Candidate) -> Candidate:
+    """A server that is up logs another's outage just as one that cannot join logs its own."""
+    component, values = candidate.finding.component, candidate.values
+    if not (candidate.seen and candidate.network and values.get("port") == _ETCD_PEER_PORT):
+        return candidate
+    remote = not is_loopback(values.get("host", ""))
+    if candidate.seen.fatal or not (remote and _has_said(scene, component, ("ready",))):
+        return candidate
+    peer = values.get("endpoint") or "its peer address"
+    summary = f"{component} is up, but fails to reach another etcd member, at {peer}."
+    step = f"Look at the server at {peer}, and at the firewall before it. Leave this one running."
+    return _as_info(candidate, summary, (step,))
+
+
+def _has_said(scene: Scene, component: str, signals: tuple[str, ...]) -> bool:
+    """In its present run."""
     history = scene.histories[component]
     started = history.current.started
-    signs = (heard for heard in map(history.latest, _UP) if heard)
+    signs = (heard for heard in map(history.latest, signals) if heard)
+    return any(not (started and started.after(heard.mark)) for heard in signs)
+
+
+def _is_up(scene: Scene, component: str) -> bool:
     probes = [o for key, o in scene.evidence.outcomes.items() if key.component == component]
     passing = any(o.steps for o in probes) and all(o.status is Status.OK for o in probes)
-    return passing or any(not (started and started.after(heard.mark)) for heard in signs)
+    return passing or _has_said(scene, component, _UP)
 
 
 def _own_servers(scene: Scene, component: str) -> set[str]:
@@ -186,6 +206,7 @@ REVIEWS: tuple[Review, ...] = (
     curl_dialled_its_proxy,
     other_party,
     other_server,
+    other_member,
     finished_plan,
     working_tunnel,
 )

@@ -60,6 +60,14 @@ _WORK = re.compile(
     r"|(?:Mount|Unmount|Attach|Map)Volume\.|Operation for \"|Event occurred|Get image status"
     rf"|Handler for POST \S*/(?:containers|exec)/|[Cc]ontainer start failed|{_EVENT}Failed\w+ ))"
 )
+# The node's own folders, in which no tenant chooses a name, cannot be written.
+_OWN_STORAGE = re.compile(
+    r'(?:[\w.]+:\d+\] )?"?(?:Unable to make pod data directories for pod" err="'
+    r"(?P<kubelet>mkdir /[\w./-]{1,200}: no space left on device)"
+    rf'|{_SYNCING}failed to "StartContainer" for "[\w-]{{1,63}}" with CreateContainerError: "'
+    r"failed to create containerd container: (?P<containerd>\w{1,9} /[\w./-]{1,100}"
+    r"/io\.containerd\.[\w.]{1,40}/(?:snapshots/[\w-]{1,40}|\w{1,9}\.db): no space left on device))"
+)
 _CONTAINER_FIELD = re.compile(r"\bcontainer(?:ID|Name)=")
 # A pod's own settings, which its sandbox or its first process may be unable to take.
 _POD_SETTINGS = re.compile(r"sysctl|annotation|[Hh]ost[Pp]ort|port is already allocated")
@@ -97,6 +105,8 @@ def own_words(message: str) -> OwnWords:
     if kind == "sandbox":
         text = _before(_POD_SETTINGS, _NAMED.sub("POD", unquoted))
         return OwnWords(unquoted, _IN_REQUEST.sub("NAME", text))
+    if storage := _OWN_STORAGE.match(unquoted):
+        return OwnWords(unquoted, storage["kubelet"] or storage["containerd"])
     # A workload's text may name other pods, but cannot take away the name of its own.
     namespaces = {named[named.lastindex or 0] for named in _NAMED.finditer(message)}
     if namespaces - _SYSTEM_NAMESPACES:
