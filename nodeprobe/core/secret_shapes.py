@@ -7,10 +7,14 @@ MASK = "[redacted]"
 _NAME = (
     r"(?:token|passw(?:or)?d|passphrase|secret|secret[-_]?(?:access[-_]?)?key|api[-_]?key"
     r"|private[-_]?key|key[-_]data|certificate[-_]key|trust[-_]?id|random_seed|admin_?pass"
-    r"|(?:join|auth|access|client|encryption|license|master|shared)[-_]?key|vpn[-_]auth"
+    r"|(?:join|auth|access|client|encryption|license|master|shared|activation)[-_]?key"
+    r"|vpn[-_]auth|regcode|dockerconfigjson|dockercfg"
     r"|(?<=[-_])(?:pass|pwd|psk)|(?<![a-z_-])pwd(?!=/))"
 )
-_NAME_WORDS = ("token", "pass", "secret", "key", "trust", "seed", "vpn", "pwd", "psk", "--cred")
+_NAME_WORDS = (
+    *("token", "pass", "secret", "key", "trust", "seed", "vpn", "pwd", "psk", "--cred"),
+    *("regcode", "dockerc"),
+)
 _FLAG = rf"--(?:[a-z0-9]{{1,20}}-){{0,4}}(?:{_NAME}|creds|credentials)"
 _KEY = rf"(?:[a-z0-9]{{1,20}}[-_.]){{0,4}}{_NAME}"
 _MASKED = rf"{re.escape(MASK)}(?![\w@])"
@@ -46,8 +50,8 @@ _PATTERNS = [
             r"((?:^|[\s\"'=])[\w.%@-]{1,128}:(?!//))\S{1,512}(?=@(?:tcp|unix)\()",
         ),
         (
-            ("curl", "wget", "ctr "),
-            rf"(\b(?:curl|wget|ctr) (?:[^\s|;]++ ){{0,32}}?"
+            ("curl", "wget", "ctr ", "etcdctl"),
+            rf"(\b(?:curl|wget|ctr|etcdctl) (?:[^\s|;]++ ){{0,32}}?"
             r"(?-i:-[a-zA-Z]{0,8}[uU] ?|--(?:proxy-)?user[ =]))"
             rf"(?=[\"']?[^\s:]{{0,128}}:){_VALUE}",
         ),
@@ -66,6 +70,10 @@ _PATTERNS = [
         (("invalid port",), r"(@[^\s@]{1,300} invalid port \\?\":)\S+(?=\\?\" after host)"),
         (("with token",), r"(with token (?:starting with )?+)[^\s\"\\\u201d]+"),
         (_NAME_WORDS, rf"({_FLAG}(?: +|\\?\", ?))(?!-|is a required){_VALUE}"),
+        (("-t ",), rf"(\b(?:k3s|rke2) (?:agent|server) (?:[^\s|;]++ ){{0,32}}?-t +){_VALUE}"),
+        (("suseconnect",), rf"(\bsuseconnect (?:[^\s|;]++ ){{0,8}}?-r +){_VALUE}"),
+        (("-stdin",), rf"(\becho (?:-n )?){_VALUE}(?= ?\|[^|;]{{0,256}}--password-stdin)"),
+        (("</",), rf"(<{_KEY}>)[^<]{{1,512}}(?=</)"),
         (("-t ",), r"((?:^|\s)-t +)[\w:.]{16,}"),
         (_NAME_WORDS, rf"({_NAME}\\?[\"']?(?:=|[ \t]{{1,32}}+=[ \t]{{0,31}}) ?+)(?![\s,]){_VALUE}"),
         (_NAME_WORDS, rf"({_NAME}\\?[\"'] ?: ?)(?=\\?\"|'){_VALUE}"),

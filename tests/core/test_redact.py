@@ -21,6 +21,11 @@ PLACES = [
     "INFO: Arguments: --server https://r.example --token SECRET --worker|--worker",
     "k3s agent --agent-token=SECRET --server https://a:6443|https://a:6443",
     "+ agent -t SECRET -w|-w",
+    "etcdctl --user root:SECRET endpoint health|endpoint health",
+    "subscription-manager register --activationkey=SECRET --org=1|--org=1",
+    "SUSEConnect -r SECRET -e ann|-e ann",
+    "<password>SECRET</password>|</password>",
+    '{"data":{".dockerconfigjson":"SECRET"}}|dockerconfigjson',
     '"Args":["--token","SECRET","--worker"]|--worker',
     r'node-args="[\"server\",\"--token\",\"SECRET\",\"--debug\"]"|--debug',
     "CATTLE_TOKEN=SECRET CATTLE_ROLE=worker|CATTLE_ROLE=worker",
@@ -145,7 +150,7 @@ REPEATS = [
 ]  # fmt: skip
 EVERY_TRIGGER = (
     ' private key get agent config @ invalid port with token -- -t = " :: authorization x- '
-    "envvar{ keyvalue{ value @tcp( curl  login  "
+    "envvar{ keyvalue{ value @tcp( curl  login  suseconnect -stdin </ "
     f"bearer eyj gaaaaa token- /v3/import/ ls0tls1crudjti hook ? {TOKEN[-12:]}"
 )
 
@@ -243,3 +248,10 @@ def test_printable_text_is_one_inert_line(text):
 def test_shorten_keeps_the_context_and_the_cause():
     cut = shorten(f"Get https://a: {'x' * 500}: i/o timeout", 60)
     assert (len(cut), cut[:13], cut[-11:]) == (60, "Get https://a", "i/o timeout")
+
+
+@pytest.mark.parametrize(
+    "line", ["k3s agent -t hunter2 -s x", "echo hunter2 | docker login -u a --password-stdin"]
+)
+def test_a_short_secret_is_known_by_its_command(line):
+    assert redact(line) == line.replace("hunter2", "[redacted]")
