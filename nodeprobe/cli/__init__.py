@@ -80,9 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _complain(
             ": ".join(map(str, filter(None, [error.filename, error.strerror or error])))
         )
-    except (
-        Exception
-    ) as error:  # a traceback could quote a secret, and would exit 1, as a fault does
+    except Exception as error:
+        # A traceback could quote a secret, and would exit 1, as a fault does.
         return _complain(f"nodeprobe itself failed ({place_of(error)}); please report this")
     return status
 

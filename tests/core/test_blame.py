@@ -57,6 +57,11 @@ HEALTHY = {
         server("k3s"),
         says("k3s", "Sending HTTP 502 response to 127.0.0.1:4: dial tcp 10.42.0.8:1: i/o timeout"),
     ],
+    "another server leaves": [
+        server(),
+        says("rke2", "Failed to connect to proxy: dial tcp 10.0.0.6:9345: i/o timeout", 9),
+        says("rke2", "Stopped tunnel to 10.0.0.6:9345", 20),
+    ],
     "a clone is turned away": [server(), says("rke2", PASSWORD, 9, "error")],
     "a client's certificate has expired": [server(), journal("rke2", klog("E", EXPIRED, 9), 9)],
     "a stray etcd member calls": [

@@ -99,6 +99,8 @@ FIELDS = {
     "exec probe": lambda text: [
         error(f'"ExecSync cmd from runtime service failed" err="timeout" cmd=[{q(text)}]')
     ],
+    "command, before 1.31": lambda text: error(dump(f"\n{text}\n")).split("\n"),
+    "volume driver": lambda text: [error(f"kubernetes.io/csi: attacher.MountDevice: {q(text)}")],
     "environment": lambda text: [error(f'"Unhandled Error" err={q(dump(text))}')],
     "environment, in lines": lambda text: block('"Unhandled Error" err', dump(f"\n{text}"), ""),
     "invalid image": lambda text: [
@@ -156,15 +158,10 @@ def live(background, lines):
     return node.at(21)
 
 
-def without_kubelets_pid(text, field):
-    """Before 1.21 nothing but that tells a line of a probe's output from one of kubelet's."""
-    return text.replace(" 4711 ", " 7 ") if "before" in field else text
-
-
 @pytest.mark.parametrize("field", FIELDS)
 @given(st.sampled_from(sorted(BACKGROUNDS)), TEXTS)
 def test_no_text_in_a_workloads_field_changes_a_diagnosis(field, background, text):
-    lines = FIELDS[field](without_kubelets_pid(text, field))
+    lines = FIELDS[field](text)
     # With no envelope, nothing marks where unescaped output ends.
     for diagnose in (saved, live) if "before" in field else (saved, live, bare):
         assert diagnose(background, lines) == diagnose(background, FIELDS[field]("x"))
@@ -172,11 +169,7 @@ def test_no_text_in_a_workloads_field_changes_a_diagnosis(field, background, tex
 
 @pytest.mark.parametrize("field", FIELDS)
 def test_no_rules_sample_in_a_workloads_field_opens_or_clears_anything(field):
-    lines = [
-        line
-        for text in (*SAMPLES, *FORGERIES)
-        for line in FIELDS[field](without_kubelets_pid(text, field))
-    ]
+    lines = [line for text in (*SAMPLES, *FORGERIES) for line in FIELDS[field](text)]
     assert faults(saved("healthy", lines)) == []
     assert faults(saved("cut off", lines)) == ["net.refused", "kubelet.apiserver-unreachable"]
 
@@ -254,7 +247,27 @@ def test_a_sites_rule_sees_a_line_about_a_pod_but_not_what_the_pod_printed(tmp_p
             "failed to create containerd container: mkdir /var/lib/containerd/io.containerd"
             ".snapshotter.v1.overlayfs/snapshots/new-12: no space left on device",
         ),
+        error(
+            '"Failed to rotate log for container" err="write /var/log/pods/shop_web-1_0b/c/0.log:'
+            ' no space left on device" containerID="0a"'
+        ),
+        logrus(
+            "error",
+            'CreateContainer within sandbox "0a" for &ContainerMetadata{Name:c,Attempt:3,} failed',
+            error="failed to create container root directory: mkdir /a: no space left on device",
+        ),
     ],
 )
 def test_the_nodes_own_folders_are_the_nodes_whoever_the_pod_belongs_to(line):
     assert faults(explained(JOINED, [line] * 3)) == ["host.disk-full"]
+
+
+def test_kubelets_own_line_straight_after_unescaped_output_is_read():
+    probe = FIELDS["probe, before 1.21"]("a\nb")
+    death = klog("F", "the node is lost", 20).replace(".000123", ".000456")
+    assert faults(saved("healthy", [*probe, death])) == ["process.fatal"]
+
+
+def test_a_tenants_service_that_wants_a_taken_port_is_no_fault():
+    taken = 'err="listen tcp :32001: bind: address already in use" service="shop/web"'
+    assert not faults(explained(JOINED, [error(f'"Failed to start healthcheck" {taken}')] * 3))

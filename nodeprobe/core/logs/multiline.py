@@ -9,7 +9,7 @@ from nodeprobe.core.logs.workloads import is_about_a_pod, quote_start
 from nodeprobe.core.model import MAX_LINE
 
 _OPENING = re.compile(r"(.*=)(?:<|\\u003c)(.*)", re.DOTALL)
-_KLOG_PID = re.compile(r"\d (?: *)(\d{1,10}) [\w.-]{1,80}\.go:\d{1,6}\]")
+_KLOG_HEADER = re.compile(r"(\d{4} \d\d:\d\d):(\d\d\.\d{6}) +(\d{1,10}) [\w.-]{1,80}\.go:\d{1,6}\]")
 _JOURNAL_LINE = 48 << 10  # journald goes on in a new entry
 _VALUE_INDENT = 4  # a tab or more; the closing " > " is less
 _SAME_WRITE = 0.05  # seconds between the lines of one record
@@ -103,9 +103,12 @@ def _is_spilt(first: Line, record: str, line: Line, text: str) -> bool:
     if not (first.enveloped and line.enveloped and first.stamp and line.stamp):
         return bool(line.text) and not (line.structured or line.enveloped)
     at_once = abs(line.stamp.seconds - first.stamp.seconds) < _SAME_WRITE
-    return at_once and line.program == first.program and _pid(text) != _pid(record)
+    return at_once and line.stamped_by == first.stamped_by and not _follows(record, text)
 
 
-def _pid(text: str) -> str:
-    found = _KLOG_PID.search(text)
-    return found[1] if found else ""
+def _follows(record: str, text: str) -> bool:
+    """Whether klog wrote it just after. A workload knows neither the process id nor the time."""
+    earlier, later = _KLOG_HEADER.search(record), _KLOG_HEADER.search(text)
+    if not (earlier and later):
+        return not (earlier or later)
+    return earlier.group(1, 3) == later.group(1, 3) and 0 < float(later[2]) - float(earlier[2]) < 1

@@ -63,6 +63,7 @@ class Line:
     structured: bool = False  # it has a header, so it continues no other line
     fatal: bool = False
     enveloped: bool = False  # the stamp is the envelope's rather than the program's
+    stamped_by: str = ""  # the program on that envelope, which the text within cannot change
     speaker: str = ""  # the component that alone writes such a header
     margin: str = ""  # the indentation and quoting that were taken off
 
@@ -122,14 +123,14 @@ def _open_envelopes(line: Line) -> None:
         if text.startswith('{"') and _open_json(line):
             continue
         if found := _ISO_PREFIX.match(text):
-            _stamp_envelope(line, dated(found[1]), zoned=bool(_ZONE.search(found[1])))
+            _stamp_envelope(line, dated(found[1]), found[3], zoned=bool(_ZONE.search(found[1])))
             if found[2] in ("INFO", "WARN", "ERROR") or found[3] in ("INFO", "WARN", "ERROR"):
                 line.text = text[found.end(1) + 1 :]
                 continue
             line.program = found[3] or line.program
         elif found := _SYSLOG_PREFIX.match(text):
             if re.fullmatch(MONTH, found[1]):
-                _stamp_envelope(line, yearless(found[1], found[2], found[3]))
+                _stamp_envelope(line, yearless(found[1], found[2], found[3]), found[4])
             line.program = found[4]
         elif found := _BARE_PREFIX.match(text):
             line.program = found[1]
@@ -140,10 +141,12 @@ def _open_envelopes(line: Line) -> None:
         _take(line, text[found.end() :])
 
 
-def _stamp_envelope(line: Line, stamp: Stamp | None, zoned: bool = True) -> None:
+def _stamp_envelope(
+    line: Line, stamp: Stamp | None, program: str | None = None, zoned: bool = True
+) -> None:
     """A time without a zone is the program's own, whatever follows it."""
     if stamp and not line.stamp:
-        line.stamp, line.enveloped = stamp, zoned
+        line.stamp, line.enveloped, line.stamped_by = stamp, zoned, program or ""
 
 
 def _open_json(line: Line) -> bool:
@@ -157,7 +160,7 @@ def _open_json(line: Line) -> bool:
         line.program = str(entry.get("SYSLOG_IDENTIFIER") or entry.get("_SYSTEMD_UNIT") or "")
         line.program = str(entry.get("CONTAINER_NAME") or line.program)
         if re.fullmatch("[0-9]{1,18}", micros := str(entry.get("__REALTIME_TIMESTAMP"))):
-            _stamp_envelope(line, Stamp(int(micros) / 1e6, Clock.DATED))
+            _stamp_envelope(line, Stamp(int(micros) / 1e6, Clock.DATED), line.program)
     elif isinstance(entry.get("log"), str):
         _take(line, plain(entry["log"]))
         _stamp_envelope(line, dated(str(entry.get("time"))))

@@ -25,7 +25,7 @@ _NAMESPACE = r"([a-z0-9-]{1,63})"
 _NAME = r"[a-z0-9.-]{1,253}"
 # Each way to name a pod, or another object in a namespace, across versions.
 _NAMED = re.compile(
-    rf'\b(?:pods?|pod(?:Full)?Name|object|key)=\[?"?{_NAMESPACE}/{_NAME}'
+    rf'\b(?:pods?|pod(?:Full)?Name|object|key|service)=\[?"?{_NAMESPACE}/{_NAME}'
     rf"|(?<![\w./-]){_NAME}_{_NAMESPACE}(?:\([0-9a-f-]{{4,36}}\)|_[0-9a-f-]{{32,36}})"
     rf"|Name:{_NAME},Uid:[\w-]{{0,36}},Namespace:{_NAMESPACE}"
     rf'|name:"{_NAME}" +uid:"[\w-]{{0,36}}" +namespace:"{_NAMESPACE}'
@@ -57,16 +57,20 @@ _WORK = re.compile(
     rf"|(?P<syncing>Error syncing pod)"
     r"|(?P<container>(?:Create|Start|Stop|Kill|Run|Update|Reopen|Checkpoint|Remove)Container"
     r"|(?:Exec|Attach|Port[fF]orward|ImageStatus|RemoveImage|Container(?:Status|Stats)) "
+    r"|kubernetes\.io/[\w-]{1,20}: "
     r"|(?:Mount|Unmount|Attach|Map)Volume\.|Operation for \"|Event occurred|Get image status"
     rf"|Handler for POST \S*/(?:containers|exec)/|[Cc]ontainer start failed|{_EVENT}Failed\w+ ))"
 )
 # The node's own folders, in which no tenant chooses a name, cannot be written.
 _OWN_STORAGE = re.compile(
-    r'(?:[\w.]+:\d+\] )?"?(?:Unable to make pod data directories for pod" err="'
-    r"(?P<kubelet>mkdir /[\w./-]{1,200}: no space left on device)"
+    r'(?:[\w.]+:\d+\] )?"?(?:'
+    r'(?:Unable to make pod data directories for pod|Failed to rotate log for container)" err="'
+    r'(?:failed to \w{1,9} log "[\w./-]{1,400}": )?'
     rf'|{_SYNCING}failed to "StartContainer" for "[\w-]{{1,63}}" with CreateContainerError: "'
-    r"failed to create containerd container: (?P<containerd>\w{1,9} /[\w./-]{1,100}"
-    r"/io\.containerd\.[\w.]{1,40}/(?:snapshots/[\w-]{1,40}|\w{1,9}\.db): no space left on device))"
+    r"failed to create containerd container: (?=\S{1,9} \S{1,100}/io\.containerd\.)(?!\S+ \S*/fs/)"
+    r'|CreateContainer within sandbox "\w{1,64}" for [^"]{1,200} error="'
+    r"failed to create (?:volatile )?container root directory[^:]{0,300}: "
+    r")(?P<error>\w{1,9} /[\w./-]{1,400}: no space left on device)"
 )
 _CONTAINER_FIELD = re.compile(r"\bcontainer(?:ID|Name)=")
 # A pod's own settings, which its sandbox or its first process may be unable to take.
@@ -106,7 +110,7 @@ def own_words(message: str) -> OwnWords:
         text = _before(_POD_SETTINGS, _NAMED.sub("POD", unquoted))
         return OwnWords(unquoted, _IN_REQUEST.sub("NAME", text))
     if storage := _OWN_STORAGE.match(unquoted):
-        return OwnWords(unquoted, storage["kubelet"] or storage["containerd"])
+        return OwnWords(unquoted, storage["error"])
     # A workload's text may name other pods, but cannot take away the name of its own.
     namespaces = {named[named.lastindex or 0] for named in _NAMED.finditer(message)}
     if namespaces - _SYSTEM_NAMESPACES:
