@@ -68,11 +68,12 @@ def measure(bench):
         time.sleep(2)
         sizes = [meters.footprint(each.process) for each in everyone]
 
-    peer_sizes, peer_costs = [size.rss for size in sizes[2:]], costs[2:]
+    totals = [size.rss + size.children_rss for size in sizes]
+    peer_sizes, peer_costs = totals[2:], costs[2:]
     bench.results.measures += [
-        Measure("Idle RSS, watching Docker", "MiB", sizes[0].rss, 45, 35),
-        Measure("Idle RSS, RKE2 node with no Docker", "MiB", sizes[1].rss, 40, 30, *peer_sizes),
-        Measure("RSS of its children there (journalctl)", "MiB", sizes[1].children_rss),
+        Measure("Idle RSS, watching Docker", "MiB", totals[0], 56, 45),
+        Measure("Idle RSS, RKE2 node with no Docker", "MiB", totals[1], 50, 35, *peer_sizes),
+        Measure("Of that, its children (journalctl)", "MiB", sizes[1].children_rss),
         Measure("CPU a minute, healthy Docker node", "s", costs[0], 0.1, 0.02),
         Measure("CPU a minute, healthy RKE2 node", "s", costs[1], 0.1, 0.02, *peer_costs),
         Measure("`check`, healthy Docker node", "s", checks[0], 1.5, 0.5),
