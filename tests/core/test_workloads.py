@@ -174,6 +174,15 @@ def test_no_rules_sample_in_a_workloads_field_opens_or_clears_anything(field):
     assert faults(saved("cut off", lines)) == ["net.refused", "kubelet.apiserver-unreachable"]
 
 
+@pytest.mark.parametrize("field", ["probe, before 1.21", "command, before 1.31"])
+@pytest.mark.parametrize(
+    "text", ["Response body: Request Header Or Cookie Too Large", f"a=<\n{klog('F', 'lost')}"]
+)
+def test_unescaped_output_cannot_pose_as_an_envelope_or_open_a_value(field, text):
+    for diagnose in (saved, live):
+        assert faults(diagnose("healthy", FIELDS[field](text))) == []
+
+
 @pytest.mark.parametrize("name", ["etcd", "toomanyrequests", "169.254.169.254", "blkid"])
 def test_a_pods_name_does_not_change_whom_kubelet_was_calling(name):
     request = f"https://10.0.0.5:6443/api/v1/namespaces/{name}/secrets/{name}"

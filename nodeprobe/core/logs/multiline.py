@@ -44,12 +44,12 @@ class MultilineValues:
 
     def _begin(self, text: str) -> Iterator[str]:
         line = parse(text)
-        if line.structured and line.text.endswith("=<"):
-            self._record, self._first, self._value, self._size = text, line, [], len(text)
-            return
         unescaped = line.structured and not line.text.startswith('"') and quote_start(line.text)
         if unescaped or (len(text) >= _JOURNAL_LINE and is_about_a_pod(line.text)):
             self._record, self._first, self._value = text, line, None
+        elif line.structured and line.text.endswith("=<"):
+            self._record, self._first, self._value, self._size = text, line, [], len(text)
+            return
         yield text
 
     def _continue(self, first: Line, text: str) -> Iterator[str]:
@@ -103,7 +103,9 @@ def _is_spilt(first: Line, record: str, line: Line, text: str) -> bool:
     if not (first.enveloped and line.enveloped and first.stamp and line.stamp):
         return bool(line.text) and not (line.structured or line.enveloped)
     at_once = abs(line.stamp.seconds - first.stamp.seconds) < _SAME_WRITE
-    return at_once and line.stamped_by == first.stamped_by and not _follows(record, text)
+    # Behind a bare time, as Docker gives it, any "word word: " looks like a host and a program.
+    same_program = first.stamped_by in ("", line.stamped_by)
+    return at_once and same_program and not _follows(record, text)
 
 
 def _follows(record: str, text: str) -> bool:
