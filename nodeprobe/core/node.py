@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 AGENTS = frozenset({"rancher-agent", "share-mnt", "cattle-node-agent", "cattle-cluster-agent"})
+SYSTEM_AGENT = "rancher-system-agent"
 # A template with only a runtime has joined nothing, so these alone justify no probe.
 RUNTIMES = frozenset({"containerd", "docker"})
 DISTRIBUTIONS = ("rke2", "k3s")  # they start a kubelet and a containerd of their own
 # In the order in which they take part in a join.
 JOIN_ORDER = (
-    *("rancher", "rancher-agent", "share-mnt", "rancher-system-agent", "kubeadm", *DISTRIBUTIONS),
+    *("rancher", "rancher-agent", "share-mnt", SYSTEM_AGENT, "kubeadm", *DISTRIBUTIONS),
     *("docker", "containerd", "kubelet", "cloud-controller"),
     *("cattle-node-agent", "cattle-cluster-agent", "node"),
 )

@@ -11,7 +11,7 @@ from nodeprobe.core.diagnosis.scene import Candidate, Scene, Weight
 from nodeprobe.core.endpoints import is_loopback, split_endpoint, url_problem
 from nodeprobe.core.logs.peers import url_values
 from nodeprobe.core.model import Confidence, Severity, Status
-from nodeprobe.core.node import AGENTS, DISTRIBUTIONS, RUNTIMES, RunState, Service
+from nodeprobe.core.node import AGENTS, DISTRIBUTIONS, RUNTIMES, SYSTEM_AGENT, RunState, Service
 from nodeprobe.core.proxy import Site, curl_proxy
 from nodeprobe.core.rulebook.rules import SOME_POD, THIS_NODE
 from nodeprobe.core.rulebook.templates import fill
@@ -22,7 +22,6 @@ _RUN_PODS = ("kubelet", *DISTRIBUTIONS)
 # They also call pods, other nodes and whatever the cluster's users configure.
 _CALL_OTHERS = RUNTIMES | {*_RUN_PODS, "rancher", "cattle-cluster-agent"}
 _UP = ("ready", "registered", "connected")
-_SYSTEM_AGENT = "rancher-system-agent"
 _ETCD_PEER_PORT = "2380"
 _SILENT_RESTART = (0, 15, 0)  # from then on the system agent says nothing of a finished plan
 _TUNNEL_RETRY = 30.0  # an agent without a tunnel logs an error more often than this
@@ -145,9 +144,9 @@ def curl_dialled_its_proxy(scene: Scene, candidate: Candidate) -> Candidate:
 
 def finished_plan(scene: Scene, candidate: Candidate) -> Candidate | None:
     """A system agent that restarts with its plan done logs the same as one that has no plan."""
-    if candidate.finding.key != ("registration.no-plan", _SYSTEM_AGENT):
+    if candidate.finding.key != ("registration.no-plan", SYSTEM_AGENT):
         return candidate
-    history, subject = scene.histories[_SYSTEM_AGENT], scene.evidence.subjects.get(_SYSTEM_AGENT)
+    history, subject = scene.histories[SYSTEM_AGENT], scene.evidence.subjects.get(SYSTEM_AGENT)
     if history.latest("first-install") and not history.latest("planned"):
         return candidate
     if subject and subject.has_plan is not None:
@@ -155,7 +154,7 @@ def finished_plan(scene: Scene, candidate: Candidate) -> Candidate | None:
     version = versions.parse_version(history.facts.get("system_agent", ""))
     if not history.latest("planned") and (not version or version < _SILENT_RESTART):
         return candidate
-    summary = f"{_SYSTEM_AGENT} is connected. Its log does not show whether it has a plan."
+    summary = f"{SYSTEM_AGENT} is connected. Its log does not show whether it has a plan."
     step = (
         "If /var/lib/rancher/agent/applied is empty, it has none: read Rancher's provisioning log."
     )
@@ -173,7 +172,7 @@ def working_tunnel(scene: Scene, candidate: Candidate) -> Candidate | None:
     history = scene.histories.get(finding.component)
     subject = scene.evidence.subjects.get(finding.component)
     planned = (subject and subject.has_plan) or (history and history.latest("planned"))
-    if finding.component == _SYSTEM_AGENT and planned:  # it has no tunnel, and needs none
+    if finding.component == SYSTEM_AGENT and planned:  # it has no tunnel, and needs none
         return _as_info(candidate, finding.summary, finding.next)
     return candidate
 

@@ -13,13 +13,13 @@ from nodeprobe.core.node import (
     DISTRIBUTIONS,
     RANCHER_SETTINGS,
     RANCHER_VARIABLES,
+    SYSTEM_AGENT,
     Service,
     Subject,
 )
 from nodeprobe.core.rulebook.kinds import valid
 from nodeprobe.core.versions import advice_values
 
-_SYSTEM_AGENT = "rancher-system-agent"
 _CONTAINER = "the agent's `docker run` line (-e NAME=value)"
 _POD = "the cluster's agent environment variables in Rancher"
 _PODS = "kubectl -n cattle-system rollout restart"
@@ -29,7 +29,7 @@ _USUAL = {
     "share-mnt": (_CONTAINER, "docker restart share-mnt"),
     "cattle-node-agent": (_POD, f"{_PODS} daemonset/cattle-node-agent"),
     "cattle-cluster-agent": (_POD, f"{_PODS} deployment/cattle-cluster-agent"),
-    _SYSTEM_AGENT: (
+    SYSTEM_AGENT: (
         "/etc/systemd/system/rancher-system-agent.env (for the installer, its shell)",
         "systemctl restart rancher-system-agent, or run the installer again",
     ),
@@ -45,7 +45,7 @@ _LOG_COMMANDS = {"systemctl": "journalctl -u", "docker": "docker logs"}
 _RUNTIME_WORK = ("registry", "cni")  # contexts in which kubelet only reports its runtime's error
 _REPORT_FOR_RUNTIME = ("kubelet", "containerd", "k3s", UNKNOWN)
 _LOCAL_BALANCER = ("6443", "6444", "9345")
-_RANCHERS_OWN = AGENTS | {_SYSTEM_AGENT, "rancher", UNKNOWN}
+_RANCHERS_OWN = AGENTS | {SYSTEM_AGENT, "rancher", UNKNOWN}
 
 
 def component_values(scene: Scene, component: str) -> dict[str, str]:
@@ -118,16 +118,19 @@ def _settings(scene: Scene, component: str, subject: Subject | None) -> dict[str
 
 def _here_or_in_rancher(scene: Scene, file: str, in_rancher: str) -> str:
     """Rancher writes files of its own on the nodes that it provisions, which override the rest."""
-    if _SYSTEM_AGENT in scene.histories:
+    if SYSTEM_AGENT in scene.histories:
         return in_rancher
     return f"{file} (if Rancher provisioned this node: {in_rancher})"
 
 
+def _distribution_in_logs(scene: Scene) -> str:
+    return next((name for name in DISTRIBUTIONS if name in scene.histories), "")
+
+
 def _distribution_values(scene: Scene, component: str) -> dict[str, str]:
     """Where RKE2 or K3s keeps its files, if this node has one of them."""
-    present = [name for name in DISTRIBUTIONS if name == component or name in scene.histories]
-    name = component if component in present else next(iter(present), "")
-    if not name and component != _SYSTEM_AGENT:
+    name = component if component in DISTRIBUTIONS else _distribution_in_logs(scene)
+    if not name and component != SYSTEM_AGENT:
         return {"crictl": "crictl"}
     subject = scene.evidence.subjects.get(name := name or "rke2")
     data_dir = scene.evidence.safe(subject.data_dir if subject else "")
@@ -151,7 +154,7 @@ def _read_log(component: str, subject: Subject | None) -> str:
         return "kubectl -n cattle-system logs --previous POD"
     if component in ("rancher-agent", "share-mnt"):
         return "docker logs CONTAINER"
-    units = ("kubelet", "containerd", "docker", "k3s", "rke2", _SYSTEM_AGENT)
+    units = ("kubelet", "containerd", "docker", "k3s", "rke2", SYSTEM_AGENT)
     return f"journalctl -u '{component}*'" if component in units else ""
 
 
@@ -164,7 +167,7 @@ def _runtime_settings(scene: Scene, component: str) -> dict[str, str]:
                 values["env_file"] = scene.evidence.safe(own.path)
                 values["https_proxy"] = "CONTAINERD_HTTPS_PROXY"
             return values
-    if runtime := next((name for name in DISTRIBUTIONS if name in scene.histories), ""):
+    if runtime := _distribution_in_logs(scene):
         return _settings(scene, runtime, None)
     if component == "containerd":
         return {}

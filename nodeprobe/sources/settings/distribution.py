@@ -1,6 +1,5 @@
 """The settings of RKE2 and K3s, which are configured alike."""
 
-import re
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,9 +9,8 @@ from nodeprobe.core.node import RANCHER_SETTINGS, Service, Target
 from nodeprobe.sources.formats.documents import from_json, table_at, text_at, texts_at
 from nodeprobe.sources.settings import credentials, kubelet, openstack
 from nodeprobe.sources.settings.environment import RANCHERS_FILE
-from nodeprobe.sources.settings.facts import Facts, secrets_in
+from nodeprobe.sources.settings.facts import SECURE_TOKEN, Facts, secrets_in
 
-_SECURE_TOKEN = re.compile(r"K10([0-9a-f]{64})::.+")
 _RKE2_SUPERVISOR_PORT = 9345
 _API_PORT = 6443
 
@@ -81,9 +79,9 @@ def _secret_files(facts: Facts, options: _Options, data_dir: str) -> None:
 def _ca_hash(facts: Facts, options: _Options) -> str:
     token = options.get("token", "TOKEN", "-t")
     token = token or (facts.read(options.get("token-file", "TOKEN_FILE")) or "").strip()
-    secure = _SECURE_TOKEN.fullmatch(token)
+    secure = SECURE_TOKEN.fullmatch(token)
     facts.secrets += secrets_in([("token", token)])
-    return secure[1] if secure else ""
+    return secure["ca_hash"] if secure else ""
 
 
 def _servers(facts: Facts, options: _Options, data_dir: str, ca_hash: str) -> None:

@@ -18,7 +18,7 @@ CONTAINERD_PREFIX = "CONTAINERD_"
 _SECRET_NAME = re.compile(
     r"(?:token|password|passwd|passphrase|secret|secret[-_]?\w*key|joinkey)$", re.IGNORECASE
 )
-_SECURE_TOKEN = re.compile(r"K10[0-9a-f]{64}::(?:[^:]*:)?(.+)")
+SECURE_TOKEN = re.compile(r"K10(?P<ca_hash>[0-9a-f]{64})::(?:[^:]*:)?(?P<password>.+)")
 _INNER_SETTING = re.compile(r"(?:^|[,;&?\s])(\w{1,40})=([^,;&\s]+)")  # vpn-auth, or a DSN's
 _CREDENTIALS = re.compile(r"^(\s*\w+://)?(.*)@", re.DOTALL)
 
@@ -111,8 +111,8 @@ def secrets_in(settings: Iterable[tuple[str, str]]) -> list[str]:
     found: list[str] = []
     for name, value in settings:
         if _SECRET_NAME.search(name) and value.lower() not in ("", "true", "false"):
-            secure = _SECURE_TOKEN.fullmatch(value)
-            found += [value, secure[1]] if secure else [value]
+            secure = SECURE_TOKEN.fullmatch(value)
+            found += [value, secure["password"]] if secure else [value]
             continue
         if "@" in value and ("://" in value or "@tcp(" in value or name.lower().endswith("proxy")):
             found += url_secrets(value)
