@@ -11,7 +11,7 @@ from nodeprobe.diagnosis import etcd
 from nodeprobe.diagnosis.context import DiagnosisContext
 from nodeprobe.diagnosis.join.registration import has_joined
 from nodeprobe.formats.urls import split_endpoint, url_problem
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.logs.peers import url_values
 from nodeprobe.model.component_state import RunState
 from nodeprobe.model.finding import Severity

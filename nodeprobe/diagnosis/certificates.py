@@ -7,7 +7,7 @@ from nodeprobe.components.component import Trait
 from nodeprobe.components.rancher import AGENT
 from nodeprobe.components.table import has_trait
 from nodeprobe.diagnosis.context import DiagnosisContext
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.logs.times import dated
 from nodeprobe.model.result import Result
 from nodeprobe.rulebook.templates import fill, fill_steps

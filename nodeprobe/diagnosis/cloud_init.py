@@ -12,7 +12,7 @@ from nodeprobe.diagnosis.join import proofs
 from nodeprobe.diagnosis.join.proofs import JOINERS, NOT_JOINED
 from nodeprobe.diagnosis.run_once import AGENTS, agent_has_started, is_overtaken
 from nodeprobe.diagnosis.values import component_values, hit_values
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.model.component_state import NO_COMPONENT
 from nodeprobe.model.finding import LOG_LABEL, Severity
 from nodeprobe.model.host import UserData

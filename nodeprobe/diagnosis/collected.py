@@ -8,7 +8,7 @@ from nodeprobe.diagnosis.join.proofs import joiners
 from nodeprobe.diagnosis.join.registration import has_joined, is_up_by_log_alone
 from nodeprobe.diagnosis.log_results import LogResults
 from nodeprobe.diagnosis.values import component_values
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.logs.times import Mark
 from nodeprobe.model.component_state import RunState
 from nodeprobe.model.join import JoinStage

@@ -26,7 +26,7 @@ from nodeprobe.diagnosis.log_results import from_logs
 from nodeprobe.diagnosis.outage import held_for_outage
 from nodeprobe.diagnosis.ranking import ranked
 from nodeprobe.diagnosis.table import CHECK_REVIEWS, CORRELATIONS, DOUBTS, LOG_REVIEWS
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.model.component_state import NO_COMPONENT, RunState
 from nodeprobe.model.diagnosis import Diagnosis
 from nodeprobe.model.finding import Ending, Finding, Key

@@ -1,7 +1,7 @@
 """What the node's own state says of its health, whatever its logs say."""
 
 from nodeprobe.diagnosis.context import DiagnosisContext
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.logs.times import Mark
 from nodeprobe.model.check_run import CheckRun
 from nodeprobe.model.component_state import CLUSTER_SERVICES, ServiceName

@@ -14,7 +14,7 @@ from nodeprobe.diagnosis.recovery import (
 )
 from nodeprobe.diagnosis.sandbox_image import sandbox_image_steps
 from nodeprobe.diagnosis.values import hit_values
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.model.check_run import CheckRun
 from nodeprobe.model.component_state import RunState
 from nodeprobe.model.finding import LOG_LABEL, Ending, Key

@@ -14,7 +14,7 @@ from nodeprobe.diagnosis.blame import as_info
 from nodeprobe.diagnosis.context import DiagnosisContext
 from nodeprobe.diagnosis.values import component_values
 from nodeprobe.formats.urls import is_loopback, split_endpoint
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.logs.peers import url_values
 from nodeprobe.model.component_state import RunState, ServiceName
 from nodeprobe.model.finding import Severity

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from nodeprobe.components import rancher
 from nodeprobe.diagnosis.context import DiagnosisContext
-from nodeprobe.logs.history import ErrorOccurrence, SignalMatch
+from nodeprobe.logs.history import SignalMatch
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.logs.rancher_messages import PROBES, WAITING, Message, message_in, values_in
 from nodeprobe.logs.times import Mark
 from nodeprobe.model.component_state import NO_COMPONENT

@@ -11,7 +11,7 @@ from nodeprobe.diagnosis.context import DiagnosisContext
 from nodeprobe.diagnosis.join.faults import STALLED
 from nodeprobe.diagnosis.recovery import has_given_up, is_quiet, passing_probe
 from nodeprobe.diagnosis.values import component_values, hit_values
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.logs.times import Mark
 from nodeprobe.model.check_run import CheckRun
 from nodeprobe.model.component_state import RunState

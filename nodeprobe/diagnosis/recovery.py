@@ -4,7 +4,9 @@ from nodeprobe.diagnosis import run_once
 from nodeprobe.diagnosis.context import DiagnosisContext
 from nodeprobe.diagnosis.health import shows_recovery
 from nodeprobe.formats.urls import split_endpoint
-from nodeprobe.logs.history import REPEATS, ErrorOccurrence, History, Run, SignalMatch
+from nodeprobe.logs.history import REPEATS, History, SignalMatch
+from nodeprobe.logs.occurrences import ErrorOccurrence
+from nodeprobe.logs.runs import Run
 from nodeprobe.logs.times import Mark
 from nodeprobe.model.check_run import CheckRun
 from nodeprobe.model.component_state import RunState

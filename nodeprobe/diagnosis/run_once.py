@@ -5,7 +5,7 @@ from nodeprobe.components.component import Trait
 from nodeprobe.components.table import has_trait, names_with
 from nodeprobe.diagnosis.context import DiagnosisContext
 from nodeprobe.diagnosis.join import proofs
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.model.component_state import RunState
 from nodeprobe.model.join import JoinStage
 from nodeprobe.rulebook.signal_names import SignalName

@@ -1,7 +1,7 @@
 """K3s and RKE2 kill their containerd when they are stopped, and log that as an error."""
 
 from nodeprobe.diagnosis.context import DiagnosisContext
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.model.result import Result
 
 

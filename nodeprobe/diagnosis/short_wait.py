@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nodeprobe.diagnosis.context import DiagnosisContext
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.model.result import Result
 from nodeprobe.rulebook.rules import FOREVER
 from nodeprobe.text.durations import format_duration

@@ -14,7 +14,7 @@ from nodeprobe.diagnosis import (
     unknown_errors,
 )
 from nodeprobe.diagnosis.context import DiagnosisContext
-from nodeprobe.logs.history import ErrorOccurrence
+from nodeprobe.logs.occurrences import ErrorOccurrence
 from nodeprobe.model.result import Result
 
 LogReview = Callable[[DiagnosisContext, Result, ErrorOccurrence], Result | None]

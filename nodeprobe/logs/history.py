@@ -1,17 +1,16 @@
 """What one component's log has shown, in bounded space: its runs, errors and signals."""
 
-import string
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from nodeprobe.logs.match import Hit, Values
+from nodeprobe.logs.occurrences import ErrorOccurrence, endpoint_of
+from nodeprobe.logs.runs import MAX_PROOF, MIN_HEALTHY_RUN, Run
 from nodeprobe.logs.times import Clock, LogTime, Mark
 from nodeprobe.logs.unknown_errors import UnknownErrors
-from nodeprobe.logs.workloads import SandboxStep
 from nodeprobe.model.finding import Severity
 from nodeprobe.rulebook.rules import (
-    SOME_POD,
     THIS_NODE,
     ErrorContext,
     Hold,
@@ -22,107 +21,10 @@ from nodeprobe.rulebook.rules import (
 from nodeprobe.rulebook.signal_names import SUCCESSES, SignalName
 
 REPEATS = 3  # attempts that must fail before an error counts as lasting
-_TTL = 900.0
-_ROUTINE_TTL = 180.0  # errors of a normal boot come every few seconds while they hold
 _LOOP_GAP = 900.0  # exits further apart than this are separate events
-_MIN_HEALTHY_RUN, _MAX_PROOF = 120.0, 300.0  # seconds
 _DYING = 30.0  # seconds from a fatal line to the exit
-_MAX_QUOTES = 3
-_MAX_SHAPES = 8
 _MAX_RUNS = 16
 _MAX_ENDPOINTS = 4  # of one case in one context; any more are counted together
-_FIRST_EPHEMERAL_PORT = 32768
-_VARYING = str.maketrans("", "", string.hexdigits)
-
-
-@dataclass(eq=False, slots=True)
-class Run:
-    started: Mark | None = None
-    ended: Mark | None = None
-    has_errors: bool = False
-    expected_exit: bool = False  # it is stopping on purpose, or exits as it is meant to
-    counted: bool = False  # among the exits
-    succeeded: bool = False  # it logged a success, such as being ready
-    stopping: Mark | None = None
-
-    @property
-    def lifetime(self) -> float:
-        """Seconds from its start to its end; 0 if either is unknown."""
-        end = self.ended or self.stopping
-        return (end.since(self.started) or 0) if end and self.started else 0
-
-    def stop(self, mark: Mark) -> None:
-        self.expected_exit, self.stopping = True, mark
-
-    def proof_time(self, failed_at: Mark) -> float:
-        """How long a later run must live to be past the point at which this one failed."""
-        took = failed_at.since(self.started) if self.started else None
-        return _MIN_HEALTHY_RUN if took is None else min(_MAX_PROOF, 2 * took + 10)
-
-
-@dataclass(slots=True)
-class ErrorOccurrence:
-    """One case, context and endpoint, from when it began to when it was last seen."""
-
-    component: str
-    hit: Hit
-    run: Run
-    first: Mark
-    last: Mark
-    mixed: bool = False  # it counts the errors at several endpoints
-    fatal: bool = False
-    quotes: dict[str, str] = field(default_factory=dict)  # by shape
-    counts: dict[str, int] = field(default_factory=dict)  # by shape
-
-    @property
-    def attempts(self) -> int:
-        """One failure may print several lines, so only the same line again is a new attempt."""
-        return max(self.counts.values())
-
-    @property
-    def gap(self) -> float:
-        """The mean seconds between attempts; 0 if unknown."""
-        return abs(self.last.since(self.first) or 0) / max(1, self.attempts - 1)
-
-    @property
-    def hold(self) -> Hold | float:
-        case, context = self.hit.case, self.hit.context
-        if case.hold is not None:
-            return case.hold
-        if context:
-            return context.hold or Hold.REPEAT
-        # A network error in no known context may concern anything.
-        return Hold.GRACE if case.probe and not case.site else Hold.REPEAT
-
-    @property
-    def routine(self) -> bool:
-        """Normal boots print it too."""
-        return self.hold is Hold.GRACE and not self.fatal
-
-    @property
-    def ttl(self) -> float:
-        return self.hit.case.ttl or (_ROUTINE_TTL if self.routine else _TTL)
-
-    @property
-    def cleared_by(self) -> tuple[str, ...]:
-        hit = self.hit
-        names = hit.case.cleared_by + (hit.context.cleared_by if hit.context else ())
-        # A pod on the host's network starts without the CNI, and so proves nothing of it.
-        return (*names, SignalName.SANDBOX_STARTED) if hit.sandbox is SandboxStep.START else names
-
-    def count(self, quote: str) -> None:
-        shape = quote.translate(_VARYING)[:120]
-        if shape not in self.counts and len(self.counts) >= _MAX_SHAPES:
-            shape = next(iter(self.counts))
-        self.counts[shape] = self.counts.get(shape, 0) + 1
-        self.show(shape, quote)
-
-    def show(self, shape: str, quote: str) -> None:
-        """Makes it the last of the quotes."""
-        self.quotes.pop(shape, None)
-        self.quotes[shape] = quote
-        if len(self.quotes) > _MAX_QUOTES:
-            del self.quotes[next(iter(self.quotes))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,21 +129,21 @@ class History:
     def _had_healthy_run(self, ending: Run) -> bool:
         """True if a run since the last exit lived long enough to end a crash loop."""
         exits = self.exits
-        proof = exits.run.proof_time(exits.last) if exits else _MAX_PROOF
+        proof = exits.run.proof_time(exits.last) if exits else MAX_PROOF
         runs = (
             [run for run in self.runs if run.started and run.started.after(exits.last)]
             if exits
             else [ending]
         )
         return any(
-            run.lifetime >= _MIN_HEALTHY_RUN and (run.succeeded or run.lifetime > proof)
+            run.lifetime >= MIN_HEALTHY_RUN and (run.succeeded or run.lifetime > proof)
             for run in runs
         )
 
     def add_error(self, hit: Hit, quote: str, run: Run, mark: Mark, fatal: bool) -> bool:
         """Whether this is more than a mere repeat."""
         kept = self.occurrences if hit.party is THIS_NODE else self.of_others
-        key: _OccurrenceKey = (hit.case, hit.context, hit.party, _endpoint_of(hit))
+        key: _OccurrenceKey = (hit.case, hit.context, hit.party, endpoint_of(hit))
         if key not in kept and not self._make_room(kept, key[:3], mark):
             key = (*key[:3], None)
         occurrence = kept.get(key)
@@ -319,12 +221,3 @@ class History:
     def latest(self, name: SignalName) -> SignalMatch | None:
         found = [sign for sign in self.signals.values() if sign.signal.name == name]
         return max(found, key=lambda sign: sign.mark.order, default=None)
-
-
-def _endpoint_of(hit: Hit) -> str:
-    """Empty unless it is this node's network error, at a server rather than at a client."""
-    port = hit.values.get("port", "")
-    client = port.isdecimal() and int(port) >= _FIRST_EPHEMERAL_PORT and not hit.context
-    if client or not hit.case.probe or hit.party not in (THIS_NODE, SOME_POD):
-        return ""
-    return hit.values.get("endpoint") or hit.values.get("host", "")

@@ -9,13 +9,14 @@ from nodeprobe.components.table import COMPONENTS
 from nodeprobe.logs import ansible
 from nodeprobe.logs.attribution import Attribution, is_of_a_cluster, named_in
 from nodeprobe.logs.clock_steps import SteadyClock
-from nodeprobe.logs.history import REPEATS, History, Run
+from nodeprobe.logs.history import REPEATS, History
 from nodeprobe.logs.last_lines import SavedTails, Tail
 from nodeprobe.logs.match import Hit, LineMatch, LineMatcher
 from nodeprobe.logs.multiline import MultilineValues
 from nodeprobe.logs.parse import Line, parse
 from nodeprobe.logs.pasted import records_in, unwrapped, whole_lines
 from nodeprobe.logs.routine_errors import is_routine
+from nodeprobe.logs.runs import Run
 from nodeprobe.logs.supervised import ChildOutput, is_wrapped
 from nodeprobe.logs.times import Clock, LogTime, Mark
 from nodeprobe.logs.unknown_errors import UnknownError, shape_of

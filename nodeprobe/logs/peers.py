@@ -4,6 +4,7 @@ import re
 
 from nodeprobe.formats.urls import split_endpoint
 
+FIRST_EPHEMERAL_PORT = 32768
 _HOST = r"(?:\[[\w:.%]{2,64}\]|[\w.-]{1,253})"
 _URL = re.compile(rf"\b(https?|wss?)://(?:\[redacted\]@)?({_HOST}(?::\d{{1,5}})?)")
 _REQUEST = re.compile(rf'\b(?:Get|Post|Put|Patch|Head|Delete|GET|POST) "?{_URL.pattern}')
