@@ -2,9 +2,34 @@
 
 import os
 
+PROCESS_LIMIT = "the limit on processes (TasksMax, ulimit -u) has been reached"
+
 
 class UserError(Exception):
     """Bad usage, configuration or input. The CLI prints it as one line and exits 2."""
+
+
+class ProcessLimitError(OSError):
+    """A program could not be started for lack of a process."""
+
+
+def is_process_limit(error: BaseException) -> bool:
+    no_thread = isinstance(error, RuntimeError) and error.args == ("can't start new thread",)
+    return no_thread or isinstance(error, ProcessLimitError)
+
+
+def why_failed(error: BaseException) -> str:
+    """For an error that nothing expected."""
+    if is_process_limit(error):
+        return PROCESS_LIMIT
+    return f"nodeprobe itself failed ({place_of(error)})"
+
+
+def failure_of_part(part: str, error: BaseException) -> str:
+    """A sentence on a part of the daemon."""
+    if is_process_limit(error):
+        return f"nodeprobe cannot do all its work: {PROCESS_LIMIT}."
+    return f"nodeprobe's own {part} failed ({place_of(error)})."
 
 
 def reason_of(error: Exception) -> str:
@@ -12,7 +37,7 @@ def reason_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def place_of(error: Exception) -> str:
+def place_of(error: BaseException) -> str:
     """Such as "KeyError at docker.py:120". Its text may hold anything that was read."""
     place, frame = "", error.__traceback__
     while frame:

@@ -9,13 +9,14 @@ import io
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
 from nodeprobe import __version__
-from nodeprobe.errors import UserError, place_of
+from nodeprobe.errors import UserError, is_process_limit, why_failed
 from nodeprobe.text.redact import printable, redact
 
 COMMANDS = {
@@ -65,6 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    threading.excepthook = lambda died: died.exc_value and _complain_of(died.exc_value)
     try:
         args = build_parser(arguments[:1]).parse_args(arguments)
         status: int = args.main(args)
@@ -82,9 +84,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             ": ".join(map(str, filter(None, [error.filename, error.strerror or error])))
         )
     except Exception as error:
-        # A traceback could quote a secret, and would exit 1, as a fault does.
-        return _complain(f"nodeprobe itself failed ({place_of(error)}); please report this")
+        return _complain_of(error)
     return status
+
+
+def _complain_of(error: BaseException) -> int:
+    """A traceback could quote a secret, and would exit 1, as a fault does."""
+    return _complain(
+        why_failed(error) + ("" if is_process_limit(error) else "; please report this")
+    )
 
 
 def _complain(problem: str) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 
 from nodeprobe.checks.planning import Job
 from nodeprobe.daemon.inbox import Inbox
-from nodeprobe.errors import place_of
+from nodeprobe.errors import why_failed
 from nodeprobe.model.check_run import CheckKey, CheckRun
 from nodeprobe.model.result import Result
 
@@ -30,7 +30,10 @@ class CheckRunner:
     def start(self, job: Job, now: float) -> None:
         self.running[job.key] = now
         name = f"check {job.key.probe}"
-        threading.Thread(target=self._run, args=(job, now), name=name, daemon=True).start()
+        try:
+            threading.Thread(target=self._run, args=(job, now), name=name, daemon=True).start()
+        except RuntimeError as error:
+            self._fail(job.key, now, error)
 
     def give_up(self, key: CheckKey, now: float) -> None:
         """Reports it untested. It counts as running until it ends, so threads cannot pile up."""
@@ -42,10 +45,12 @@ class CheckRunner:
         try:
             run = CheckRun(job.key, started, tuple(job.run()))
         except Exception as error:  # one broken check must not cost the others
-            run = _untested(job.key, started, f"nodeprobe itself failed ({place_of(error)})")
-            self._inbox.post(partial(self._finish, run, error))
+            self._fail(job.key, started, error)
         else:
             self._inbox.post(partial(self._finish, run, None))
+
+    def _fail(self, key: CheckKey, started: float, error: Exception) -> None:
+        self._inbox.post(partial(self._finish, _untested(key, started, why_failed(error)), error))
 
     def _finish(self, run: CheckRun, error: Exception | None) -> None:
         del self.running[run.key]

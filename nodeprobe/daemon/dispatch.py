@@ -15,8 +15,9 @@ from nodeprobe.alerts.pending import Audience, SinkKind
 from nodeprobe.config import Config, Webhook
 from nodeprobe.daemon.inbox import Inbox
 from nodeprobe.daemon.log import DaemonLog
+from nodeprobe.daemon.supervisor import Supervisor
 from nodeprobe.daemon.worker import Worker
-from nodeprobe.errors import place_of
+from nodeprobe.errors import why_failed
 from nodeprobe.model.finding import Finding
 from nodeprobe.model.notice import Notice
 from nodeprobe.sinks import webhook
@@ -36,8 +37,14 @@ class Sink:
 
 
 class Dispatcher:
-    def __init__(self, inbox: Inbox, log: DaemonLog, sink_states: Mapping[str, SinkState]) -> None:
-        self._inbox, self._log = inbox, log
+    def __init__(
+        self,
+        inbox: Inbox,
+        log: DaemonLog,
+        supervisor: Supervisor,
+        sink_states: Mapping[str, SinkState],
+    ) -> None:
+        self._inbox, self._log, self._supervisor = inbox, log, supervisor
         self._loaded = dict(sink_states)
         self.sinks: dict[str, Sink] = {}  # by the name of a local output, or Webhook.key
 
@@ -66,7 +73,8 @@ class Dispatcher:
         for hook in config.webhooks:
             audience = Audience(_kind(hook), hook.min_severity, hook.joined, hook.until_joined)
             queue = self._queue(hook.key, audience, history)
-            worker = self.sinks[hook.key].worker if hook.key in self.sinks else Worker("webhook")
+            known = self.sinks.get(hook.key)
+            worker = known.worker if known else Worker("webhook", self._supervisor.failed)
             sinks[hook.key] = Sink(queue, worker, partial(_post, hook, config), hook)
         self.sinks, self._loaded = sinks, {}
 
@@ -86,12 +94,12 @@ class Dispatcher:
             saved(_WEBHOOK_SAVE_WAIT if sink.hook else _LOCAL_SAVE_WAIT)
             try:
                 delivery = sink.send(batch)
-            except Exception as error:
-                self._inbox.post(partial(self._log.report_bug, "delivery", error))
-                delivery = Delivery(False, f"nodeprobe itself failed ({place_of(error)})")
+            except Exception as error:  # the queue tries again, with what is pending by then
+                self._supervisor.failed("delivery", error)
+                delivery = Delivery(False, why_failed(error))
             self._inbox.post(partial(self._conclude, sink.queue, batch, delivery))
 
-        sink.worker.submit(attempt)
+        sink.worker.submit(attempt, "delivery")
 
     def wake(self) -> float:
         return min(sink.queue.wake for sink in self.sinks.values())

@@ -9,7 +9,7 @@ from nodeprobe.alerts.incidents import Incident
 from nodeprobe.alerts.joined import Joined
 from nodeprobe.daemon.inbox import Inbox
 from nodeprobe.daemon.log import DaemonLog, Priority
-from nodeprobe.daemon.worker import Worker
+from nodeprobe.daemon.worker import OnFailure, Worker
 from nodeprobe.errors import reason_of
 from nodeprobe.model.join import Join
 from nodeprobe.model.observations import Moment
@@ -23,8 +23,10 @@ _RETRY = 5.0
 
 
 class HistoryWriter:
-    def __init__(self, folder: Path, here: WriteStamp, inbox: Inbox, log: DaemonLog) -> None:
-        self.worker, self.problem = Worker("history"), ""
+    def __init__(
+        self, folder: Path, here: WriteStamp, inbox: Inbox, log: DaemonLog, failed: OnFailure
+    ) -> None:
+        self.worker, self.problem = Worker("history", failed), ""
         self._path, self._inbox, self._log = folder / history_file.NAME, inbox, log
         self._stamp, self._retry_at = here, math.inf
         self._saw_incidents = self._saw_join = False
@@ -59,7 +61,7 @@ class HistoryWriter:
         if force or self.problem:
             self._retry_at = math.inf
             record = HistoryRecord.of(self._timeline, self._stamp)
-            self.worker.submit(partial(self._write, record), replacing="history")
+            self.worker.submit(partial(self._write, record), "history writer")
 
     def _write(self, record: HistoryRecord) -> None:
         problem = ""

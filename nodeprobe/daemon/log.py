@@ -7,8 +7,8 @@ from enum import IntEnum
 from functools import partial
 from typing import TYPE_CHECKING
 
-from nodeprobe.daemon.worker import Worker
-from nodeprobe.errors import place_of
+from nodeprobe.daemon.worker import OnFailure, Worker, unsupervised
+from nodeprobe.errors import failure_of_part, is_process_limit
 from nodeprobe.model.notice import Notice
 from nodeprobe.text.redact import Secrets, printable, shorten
 
@@ -29,12 +29,14 @@ class Priority(IntEnum):
 class DaemonLog:
     """Each output has a worker, which keeps its entries in order and never blocks the loop."""
 
-    def __init__(self, outputs: Mapping[str, "FilteringBoundLogger"]) -> None:
+    def __init__(
+        self, outputs: Mapping[str, "FilteringBoundLogger"], failed: OnFailure = unsupervised
+    ) -> None:
         self.secrets = Secrets()
         self.senders: dict[str, Callable[[Notice], None]] = {
             name: partial(_log_notice, logger) for name, logger in outputs.items()
         }
-        self.workers = {name: Worker(name) for name in outputs}
+        self.workers = {name: Worker(f"{name} output", failed) for name in outputs}
         self._outputs = outputs
         self._written: dict[tuple[str, str], None] = {}
 
@@ -54,10 +56,10 @@ class DaemonLog:
         if len(self._written) > _MAX_REMEMBERED:
             del self._written[next(iter(self._written))]
 
-    def report_bug(self, part: str, error: Exception) -> None:
+    def report_failure(self, part: str, error: Exception) -> None:
         """Logs only where the error was raised, because its text may hold a secret."""
-        message = f"nodeprobe's own {part} failed ({place_of(error)}). It carries on."
-        self.write_once("internal_error", message, Priority.ERROR)
+        event = "process_limit" if is_process_limit(error) else "internal_error"
+        self.write_once(event, f"{failure_of_part(part, error)} It carries on.", Priority.ERROR)
 
     def clean(self, text: str) -> str:
         return shorten(printable(self.secrets.redact(text)), _MAX_MESSAGE)

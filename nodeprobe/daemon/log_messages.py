@@ -65,4 +65,6 @@ def headline(view: StatusRecord) -> str:
         return f"Open: {listed(name for name, _ in roots)}; fixed, but a restart is needed"
     waiting = f" The join waits for {view.join.next}." if view.join.next else ""
     names = listed(name for name, _ in roots)
+    if not roots and view.doubts:
+        return f"Cannot tell: {view.doubts[0]}"
     return f"Open: {names}" if roots else f"Watching; no fault is open.{waiting}"

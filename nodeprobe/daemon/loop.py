@@ -22,6 +22,7 @@ from nodeprobe.daemon.reloading import source_settings
 from nodeprobe.daemon.signals import Signals
 from nodeprobe.daemon.state_writer import StateWriter
 from nodeprobe.daemon.status_snapshot import view
+from nodeprobe.daemon.supervisor import Supervisor
 from nodeprobe.daemon.systemd import SystemdNotifier
 from nodeprobe.errors import UserError
 from nodeprobe.model.diagnosis import Diagnosis
@@ -42,9 +43,16 @@ _STOP_WAIT = 0.6  # for answers that are on their way, and again for the last wr
 
 class Daemon:
     def __init__(
-        self, config: Config, rulebook: Rulebook, claim: Claim, log: DaemonLog, inbox: Inbox
+        self,
+        config: Config,
+        rulebook: Rulebook,
+        claim: Claim,
+        log: DaemonLog,
+        inbox: Inbox,
+        supervisor: Supervisor,
     ) -> None:
         self._folder, self._log, self._inbox = claim.folder, log, inbox
+        self._supervisor = supervisor
         self._machine = sources.machine_identity(config)
         self._started = self._trim_at = clock().mono
         self._announced = False
@@ -53,14 +61,18 @@ class Daemon:
         loaded, message = state_file.load(claim.folder, stamp(self._machine))
         if message:
             log.write("state_discarded", message, Priority.WARNING)
-        self._observer = Observer(config, rulebook, inbox, log, loaded.source_components)
+        self._observer = Observer(
+            config, rulebook, inbox, log, supervisor, loaded.source_components
+        )
         self._observer.node.clone = identity_file.remember(claim.folder, sources.identity(config))
         self._source_settings = source_settings(config)
         self._tracker = Tracker(_new_id, {each.id: each for each in loaded.incidents})
         self._join_watch = JoinWatch(_new_id, loaded.joined)
-        self._writer = StateWriter(claim, inbox, log)
-        self._history = HistoryWriter(claim.folder, stamp(self._machine), inbox, log)
-        self._dispatcher = Dispatcher(inbox, log, loaded.sinks)
+        self._writer = StateWriter(claim, inbox, log, supervisor.failed)
+        self._history = HistoryWriter(
+            claim.folder, stamp(self._machine), inbox, log, supervisor.failed
+        )
+        self._dispatcher = Dispatcher(inbox, log, supervisor, loaded.sinks)
         self._dispatcher.configure(config, self._tracker.incidents, self._join_watch.joined)
 
     @property
@@ -87,9 +99,13 @@ class Daemon:
         here = stamp(self._machine)
         now, node = Moment(here.mono, here.wall), sources.host_name(self._config)
         self._observer.node.joined_before = self._join_watch.joined is not None
-        wakes = [self._systemd.feed(now.mono), self._observer.step(now, node)]
+        wakes = [
+            self._systemd.feed(now.mono),
+            self._supervisor.step(now.mono, self._log.report_failure),
+            self._observer.step(now, node),
+        ]
         self._announce_start()
-        diagnosis = self._diagnosis()
+        diagnosis = self._diagnosis(now.mono)
         wakes.append(self._track(diagnosis, now))
         join = diagnosis.join if self._observer.warm_up.done else None
         wakes.append(
@@ -131,9 +147,10 @@ class Daemon:
             self._dispatcher.send(sink, batch, self._writer.state_worker.wait)
         return min(wakes)
 
-    def _diagnosis(self) -> Diagnosis:
-        """With the one finding that is not in the evidence."""
+    def _diagnosis(self, now: float) -> Diagnosis:
+        """With what is not in the evidence: the daemon's own doubts, and one finding."""
         diagnosis = self._observer.node.diagnosis
+        diagnosis = replace(diagnosis, doubts=(*diagnosis.doubts, *self._observer.doubts(now)))
         failing = self._dispatcher.failing_finding()
         if failing is None or failing.id in self._config.disable:
             return replace(diagnosis, recovered=diagnosis.recovered | {DELIVERY_FAILING})
@@ -188,7 +205,7 @@ class Daemon:
         self, diagnosis: Diagnosis, here: WriteStamp, node: str, identity: NodeIdentity
     ) -> float:
         unwritten = (*self._writer.problems.values(), self._history.problem)
-        problems = filter(None, (self._reload_problem, *unwritten))
+        problems = filter(None, (self._reload_problem, *unwritten, *self._supervisor.problems))
         snapshot = view(
             here,
             node,
@@ -211,7 +228,7 @@ class Daemon:
             self._reload_problem = self._log.clean(message)
             self._log.write("reload_failed", message, Priority.ERROR)
         except Exception as error:
-            self._log.report_bug("reload", error)
+            self._supervisor.failed("reload", error)
         else:
             self._reload_problem = ""
             self._log.write("reloaded", "Reloaded the configuration and rules.")
@@ -225,7 +242,7 @@ class Daemon:
             old.reconfigure(config)
         else:
             self._observer = Observer(
-                config, rulebook, self._inbox, self._log, old.source_components
+                config, rulebook, self._inbox, self._log, self._supervisor, old.source_components
             )
             self._observer.node.clone = old.node.clone
             self._source_settings = new_settings

@@ -13,6 +13,7 @@ from nodeprobe.daemon.check_schedule import CheckSchedule
 from nodeprobe.daemon.inbox import Inbox
 from nodeprobe.daemon.log import DaemonLog
 from nodeprobe.daemon.source_readers import SourceReaders
+from nodeprobe.daemon.supervisor import Supervisor
 from nodeprobe.daemon.warmup import SILENT_SOURCE, WarmUp
 from nodeprobe.diagnosis.diagnose import diagnose
 from nodeprobe.diagnosis.recovering import assess
@@ -30,6 +31,7 @@ from nodeprobe.state.stamp import clock
 _TICK_WHILE_UNSETTLED = 5.0
 _MIN_TICK = 0.1
 _MAX_TICK = 75.0
+_DROPPED_MATTERS = 900.0  # as long as an error in the lost lines would usually have held
 
 
 class Observer:
@@ -41,20 +43,23 @@ class Observer:
         rulebook: Rulebook,
         inbox: Inbox,
         log: DaemonLog,
+        supervisor: Supervisor,
         source_components: Mapping[str, tuple[str, ...]],
     ) -> None:
         """`source_components` names the sources that were readable before."""
-        self._log = log
-        self._readers = SourceReaders(config, inbox, self._observe, log.report_bug)
+        self._log, self._supervisor = log, supervisor
+        self._readers = SourceReaders(config, inbox, self._observe, supervisor.failed)
         caller = sources.caller(config, os.environ)
         self.node = Node(rulebook, config, caller, files=self._readers.host_files)
         self.node.source_components.update(source_components)
-        self.schedule = CheckSchedule(inbox, self._plan, self._observe, log.report_bug)
+        self.schedule = CheckSchedule(inbox, self._plan, self._observe, supervisor.failed)
         self.warm_up = WarmUp(self._readers.names, clock().mono)
         self._diagnosed = -math.inf
         self._changed = False
         self._marked = 0  # at the last diagnosis; a later line may be a relapse without being news
         self._stopped = False
+        self._is_stale = False  # the last try at a diagnosis failed
+        self._dropped_at = -math.inf
         self.rereading_since: float | None = None
         self.retested = 0.0  # when the last retest that has been answered was asked for
         self._retest: tuple[float, set[CheckKey]] | None = None
@@ -81,6 +86,14 @@ class Observer:
             return self._diagnosed + _MAX_TICK
         tick = min(_TICK_WHILE_UNSETTLED, config.grace / 4, config.settle / 2)
         return self._diagnosed + max(_MIN_TICK, tick)
+
+    def doubts(self, now: float) -> tuple[str, ...]:
+        """Why its own failures keep the diagnosis from being an all-clear."""
+        if self._is_stale:
+            return ("nodeprobe failed to diagnose the latest evidence.",)
+        if now < self._dropped_at + _DROPPED_MATTERS:
+            return ("nodeprobe failed to read some of the evidence.",)
+        return ()
 
     def start(self) -> None:
         self._log.secrets = self.node.secrets
@@ -138,7 +151,8 @@ class Observer:
         if warm_up.caught_up is not None:
             wake = min(wake, self.schedule.step(now.mono, self.node.config.interval))
             probed = self.schedule.planned.keys() <= self.node.checks.keys()
-            warm_up.done |= probed and not warm_up.silent and not self._changed
+            settled = not (warm_up.silent or self._changed or self._is_stale)
+            warm_up.done |= probed and settled
         self._conclude_retest()
         return wake
 
@@ -156,8 +170,10 @@ class Observer:
             node.diagnosis = diagnose(node, now, grace=node.config.grace)
             node.diagnosis = after = assess(node, now, in_daemon=True)
         except Exception as error:  # the last diagnosis stands, so nothing resolves by mistake
-            self._log.report_bug("diagnosis", error)
+            self._is_stale = True
+            self._supervisor.failed("diagnosis", error, self._note_change)
             return
+        self._is_stale = False
         if _what_checks_depend_on(before) != _what_checks_depend_on(after):
             self.schedule.note_change()
         known = {finding.key for finding in before.findings if finding.is_fault}
@@ -170,6 +186,9 @@ class Observer:
         is_new = any(f.is_fault and f.key not in known for f in after.findings)
         if is_new or self._wait_needs_retest(now.mono):
             self.schedule.note_finding()
+
+    def _note_change(self) -> None:
+        self._changed = True
 
     def _wait_needs_retest(self, now: float) -> bool:
         """Only a run at its end shows that a fault has outlasted `outage`, or a restart."""
@@ -190,7 +209,7 @@ class Observer:
         except UserError:
             pass  # a CA file may be gone for a moment
         except Exception as error:
-            self._log.report_bug("reading of its own settings", error)
+            self._supervisor.failed("reading of its own settings", error)
         jobs = planning.plan(node)
         keys = {job.key for job in jobs}
         self._changed |= not keys.issuperset(node.checks)
@@ -210,7 +229,8 @@ class Observer:
             else:
                 self._changed |= node.add(observation, now)
         except Exception as error:  # one odd line must not cost all the others
-            self._log.report_bug(f"reading of {type(observation).__name__}", error)
+            self._dropped_at = now.mono
+            self._supervisor.failed(f"reading of {type(observation).__name__}", error)
         if isinstance(observation, Host):
             self.schedule.note_change()
         self._changed |= not isinstance(observation, Lines)

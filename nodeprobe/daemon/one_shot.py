@@ -10,7 +10,6 @@ from nodeprobe.daemon.check_runner import CheckRunner
 from nodeprobe.daemon.inbox import Inbox
 from nodeprobe.daemon.source_readers import SourceReaders
 from nodeprobe.diagnosis.diagnose import diagnose
-from nodeprobe.errors import place_of
 from nodeprobe.model.check_run import CheckRun
 from nodeprobe.model.component_state import ComponentState
 from nodeprobe.model.config import Config
@@ -53,14 +52,8 @@ def diagnose_once(
         observe(observation)
         node.add(observation, clock())
 
-    def note_unread(name: str, why: str) -> None:
-        node.add(SourceStatus(name, Reach.UNREADABLE, why), clock())
-        node.lost.pop(name, None)  # one look cannot lose a source
-
-    def source_crashed(name: str, error: Exception) -> None:
-        note_unread(name, f"nodeprobe itself failed ({place_of(error)})")
-
-    readers = SourceReaders(config, inbox, add, source_crashed, follow=False)
+    # A source that fails says so in its status, and is not tried again.
+    readers = SourceReaders(config, inbox, add, failed=lambda *_: None, follow=False)
     node = Node(rulebook, config, caller, files=readers.host_files, preflight=preflight)
     node.clone = identity_file.clone(config.state_dir, sources.identity(config))
     readers.start()
@@ -69,7 +62,9 @@ def diagnose_once(
     finally:
         readers.stop()
     for name in readers.reading:
-        note_unread(name, f"no answer within {reading_limit:.0f} s")
+        why = f"no answer within {reading_limit:.0f} s"
+        node.add(SourceStatus(name, Reach.UNREADABLE, why), clock())
+    node.lost.clear()  # one look cannot lose a source
 
     node.diagnosis = diagnose(node, clock())  # what the logs show decides which checks apply
     if runs is None:

@@ -1,7 +1,6 @@
-"""A thread for each source, started again if it crashes."""
+"""A worker for each source."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,35 +8,34 @@ from functools import partial
 from nodeprobe import sources
 from nodeprobe.config import Config
 from nodeprobe.daemon.inbox import Inbox
-from nodeprobe.daemon.worker import Worker
-from nodeprobe.errors import place_of
+from nodeprobe.daemon.worker import OnFailure, Worker
+from nodeprobe.errors import why_failed
 from nodeprobe.model.files import Files
-from nodeprobe.model.observations import Lines, Observation, Reach
+from nodeprobe.model.observations import Lines, Observation, Reach, SourceStatus
 
 _MAX_LINES = 500  # in one call, so that the loop's turn is never far off
 _LINE_OVERHEAD = 60
-_FIRST_PAUSE, _MAX_PAUSE = 1.0, 300.0
 
 
 class SourceReaders:
-    """`observe` and `crashed` are called on the loop's thread, and not after `stop`."""
+    """`observe` is called on the loop's thread, and not after `stop`."""
 
     def __init__(
         self,
         config: Config,
         inbox: Inbox,
         observe: Callable[[Observation], None],
-        crashed: Callable[[str, Exception], None],
+        failed: OnFailure,
         *,
         follow: bool = True,
     ) -> None:
         """Without `follow`, each source is read once."""
         self.names = tuple(sources.SOURCES)
         self.reading = list(self.names)  # those that have not ended
-        self._inbox, self._observe, self._crashed = inbox, observe, crashed
+        self._inbox, self._observe, self._failed = inbox, observe, failed
         self._stop = threading.Event()
         self._watch = sources.Watch(config, self._emit, self._stop, follow=follow)
-        self._rereader = Worker("settings")
+        self._readers: dict[str, Worker] = {}
 
     @property
     def host_files(self) -> Files:
@@ -45,42 +43,45 @@ class SourceReaders:
 
     def start(self) -> None:
         for name in self.names:
-            threading.Thread(target=self._read, args=(name,), name=name, daemon=True).start()
+            if error := self._reader(name).submit(partial(self._read, name), f"{name} source"):
+                self._observe(SourceStatus(name, Reach.UNREADABLE, why_failed(error)))
+                self._note_end(name)
 
     def stop(self) -> None:
         self._stop.set()
         sources.close_children()
 
     def reread(self, done: Callable[[], None]) -> None:
-        """`done` is called after whatever has changed has been observed."""
+        """`done` is called after whatever has changed has been observed, or the reading failed."""
 
         def read() -> None:
             try:
                 sources.reread(self._watch)
-            except Exception as error:
-                self._put(partial(self._crashed, "reading of settings", error))
-            self._put(done)
+            finally:
+                self._put(done)
 
-        self._rereader.submit(read, replacing="settings")
+        if self._reader("settings").submit(read, "reading of settings"):
+            done()
+
+    def _reader(self, name: str) -> Worker:
+        if name not in self._readers:  # it waits for room in the inbox, which the loop must not
+            self._readers[name] = Worker(name, self._failed, may_run_inline=False)
+        return self._readers[name]
 
     def _read(self, name: str) -> None:
-        pause = _FIRST_PAUSE
-        while not self._stop.is_set():
-            began = time.monotonic()
-            try:
-                sources.SOURCES[name](self._watch)
-                break
-            except Exception as error:  # a bug in one source must not end it for good
-                self._put(partial(self._crashed, f"{name} source", error))
-                if not self._watch.follow:
-                    break
-                why = f"nodeprobe itself failed ({place_of(error)})"
-                self._watch.status(name, Reach.UNREADABLE, why)
-            if time.monotonic() - began > _MAX_PAUSE:
-                pause = _FIRST_PAUSE
-            self._stop.wait(pause)
-            pause = min(2 * pause, _MAX_PAUSE)
-        self._put(partial(self.reading.remove, name))
+        if self._stop.is_set():
+            return
+        try:
+            sources.SOURCES[name](self._watch)
+        except Exception as error:
+            self._watch.status(name, Reach.UNREADABLE, why_failed(error))
+            raise
+        finally:
+            self._put(partial(self._note_end, name))
+
+    def _note_end(self, name: str) -> None:
+        if name in self.reading:
+            self.reading.remove(name)
 
     def _emit(self, observation: Observation) -> None:
         if not isinstance(observation, Lines):

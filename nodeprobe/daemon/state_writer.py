@@ -9,7 +9,7 @@ from functools import partial
 from nodeprobe.daemon import login_screen
 from nodeprobe.daemon.inbox import Inbox
 from nodeprobe.daemon.log import DaemonLog, Priority
-from nodeprobe.daemon.worker import Worker
+from nodeprobe.daemon.worker import OnFailure, Worker
 from nodeprobe.errors import UserError, reason_of
 from nodeprobe.model.check_run import CheckRun
 from nodeprobe.model.config import Config
@@ -25,12 +25,12 @@ _MIN_GAP = 1.0
 
 
 class StateWriter:
-    def __init__(self, claim: Claim, inbox: Inbox, log: DaemonLog) -> None:
+    def __init__(self, claim: Claim, inbox: Inbox, log: DaemonLog, failed: OnFailure) -> None:
         self.problems: dict[str, str] = {}  # by "state", "metrics" or "console"
-        self.state_worker, self._metrics_worker = Worker("state"), Worker("metrics")
+        self.state_worker, self._metrics_worker = Worker("state", failed), Worker("metrics", failed)
         self._claim, self._inbox, self._log = claim, inbox, log
         self._publisher = Publisher(claim.folder)
-        self._screen_worker = Worker("console")
+        self._screen_worker = Worker("console", failed)
         has_screen = login_screen.is_the_machines_daemon(claim.folder, os.environ)
         self._screen = login_screen.LoginScreen() if has_screen else None
         self._saved: object = None
@@ -53,7 +53,7 @@ class StateWriter:
             self._shown_at = -math.inf  # `status` must not lag behind a notice
         self._saved, self._saved_at = fingerprint, now
         self.state_worker.submit(
-            partial(self._write_state, files.dump(state.record())), replacing="state"
+            partial(self._write_state, files.dump(state.record())), "state writer"
         )
         return now + _RETRY if "state" in self.problems else math.inf
 
@@ -67,7 +67,9 @@ class StateWriter:
         if now < due:
             return due
         self._shown, self._shown_at = content, now
-        self.state_worker.submit(partial(self._write_status, files.dump(view)), replacing="status")
+        data = files.dump(view)
+        self._publisher.hold(data)
+        self.state_worker.submit(partial(self._write_status, data), "status writer")
         if metrics:
             write = partial(
                 textfile.write,
@@ -82,7 +84,7 @@ class StateWriter:
                 node=view.node,
             )
             attempt = partial(self._attempt, "metrics", metrics, write)
-            self._metrics_worker.submit(attempt, replacing="metrics")
+            self._metrics_worker.submit(attempt, "metrics writer")
         else:
             self.problems.pop("metrics", None)
         screen = self._screen
@@ -98,7 +100,7 @@ class StateWriter:
 
     def _submit_to_screen(self, task: Callable[[], None]) -> None:
         attempt = partial(self._attempt, "console", login_screen.FOLDERS, task)
-        self._screen_worker.submit(attempt, replacing="console")
+        self._screen_worker.submit(attempt, "login screen")
 
     def _write_state(self, data: bytes) -> None:
         path = self._claim.folder / state_file.NAME
@@ -113,7 +115,7 @@ class StateWriter:
         with suppress(OSError, UserError):  # writing the state reports these
             if self._claim.secure():  # the folder had been deleted
                 self._inbox.post(self._forget_saved)
-            self._publisher.publish(data)
+            self._publisher.write(data)
 
     def _forget_saved(self) -> None:
         self._saved = None

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from nodeprobe.config import Webhook
+from nodeprobe.errors import PROCESS_LIMIT, is_process_limit
 from nodeprobe.model.notice import Notice
 from nodeprobe.sinks import alertmanager, chat, json_webhook
 
@@ -49,7 +50,8 @@ def deliver(
         data = json_webhook.body(notice)
         return attempt.send(data, json_webhook.headers(notice.id, data, hook.secret, time.time()))
     except Exception as error:  # its text or traceback could hold the URL
-        return Delivery(False, f"nodeprobe could not make the request ({type(error).__name__})")
+        why = PROCESS_LIMIT if is_process_limit(error) else type(error).__name__
+        return Delivery(False, f"nodeprobe could not make the request ({why})")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,13 @@
 """Starts child processes, and kills them when nodeprobe exits."""
 
 import os
+import select
 import subprocess
-import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+
+from nodeprobe.errors import PROCESS_LIMIT, ProcessLimitError
 
 _COMMAND_TIMEOUT = 4.0
 _MAX_OUTPUT = 4 << 20
@@ -21,14 +24,18 @@ def started(
     """Runs the command for the duration of the block, with its standard output piped."""
     # A child must inherit neither secrets nor NOTIFY_SOCKET.
     environ = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C", "SYSTEMD_COLORS": "0"}
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=stderr,
-        env={**environ, **(variables or {})},
-        process_group=0,  # or Ctrl-C would kill the child, and that would be reported as a fault
-    ) as child:
+    try:
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            env={**environ, **(variables or {})},
+            process_group=0,  # or Ctrl-C would kill the child, which would be reported as a fault
+        )
+    except BlockingIOError:
+        raise ProcessLimitError(PROCESS_LIMIT) from None
+    with child:
         _children.add(child)
         try:
             yield child
@@ -42,15 +49,17 @@ def output(command: Sequence[str]) -> bytes:
     try:
         with started(command) as child:
             assert child.stdout
-            deadline = threading.Timer(_COMMAND_TIMEOUT, child.kill)
-            deadline.daemon = True
-            deadline.start()
-            stdout_data = child.stdout.read(_MAX_OUTPUT)
-            failed = child.wait()
-            deadline.cancel()
-    except OSError:
-        return b""
-    return b"" if failed else stdout_data
+            data, deadline = b"", time.monotonic() + _COMMAND_TIMEOUT
+            while len(data) < _MAX_OUTPUT and (left := deadline - time.monotonic()) > 0:
+                if select.select([child.stdout], [], [], left)[0]:
+                    if not (more := os.read(child.stdout.fileno(), 1 << 16)):
+                        return b"" if child.wait(left) else data
+                    data += more
+    except ProcessLimitError:  # which says nothing of the command
+        raise
+    except (OSError, subprocess.TimeoutExpired):
+        pass
+    return b""
 
 
 def close_children() -> None:

@@ -38,7 +38,7 @@ class Watch:
         self._host_lock = threading.Lock()
         self._statuses: dict[str, SourceStatus] = {}
         self._interrupts: list[Callable[[], object]] = []
-        self._waiter: threading.Thread | None = None
+        self._has_waiter = False
         self._lock = threading.Lock()
 
     def _emit_state(self, state: ComponentState) -> None:
@@ -71,10 +71,10 @@ class Watch:
     def interruptible(self, interrupt: Callable[[], object]) -> Iterator[None]:
         """Calls `interrupt` on shutdown, so that a source can block without a timeout."""
         with self._lock:
+            if not self._has_waiter and self.follow:
+                threading.Thread(target=self._interrupt, name="stop", daemon=True).start()
+                self._has_waiter = True
             self._interrupts.append(interrupt)
-            if not self._waiter and self.follow:
-                self._waiter = threading.Thread(target=self._interrupt, name="stop", daemon=True)
-                self._waiter.start()
         try:
             if self.stop.is_set():
                 interrupt()

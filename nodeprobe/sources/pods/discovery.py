@@ -107,8 +107,8 @@ class Discovery:
     def _without_process(self, container: str) -> Launch:
         launch = replace(self.launch, process=None)
         if container and not (self._spec or self._asked_runtime or launch.environ):
-            self._asked_runtime = True
             self._spec = runtime.spec_from_runtime(self._host, container, self._data_dirs())
+            self._asked_runtime = True
         if not self._spec:
             return launch
         environ = variables(texts_at(self._spec, "process", "env"))

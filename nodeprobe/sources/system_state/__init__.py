@@ -6,7 +6,7 @@ redacts the rest.
 
 from collections.abc import Callable, Iterator, Mapping
 
-from nodeprobe.errors import place_of
+from nodeprobe.errors import why_failed
 from nodeprobe.model.config import Config
 from nodeprobe.sources.file_root import Root
 from nodeprobe.sources.system_state import firewall, kernel, mounts, network
@@ -31,5 +31,5 @@ def gather(config: Config, progress: Callable[[str], None]) -> dict[str, list[st
         try:
             lines.extend(read(reader))
         except Exception as error:  # one odd file must not cost the ticket its bundle
-            lines.append(not_read(f"nodeprobe itself failed ({place_of(error)})"))
+            lines.append(not_read(why_failed(error)))
     return files
