@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    config, rulebook = setup.load(args.config)
+    config, rulebook = setup.load(args.config, documented=True)
     if rule := rulebook.rules.get(args.id):
         print(_explained(rule, config.disable), end="")
         return 0

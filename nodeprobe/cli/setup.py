@@ -13,8 +13,8 @@ from nodeprobe.text.redact import printable
 _USUAL_LOAD_SECONDS = 0.15
 
 
-def load(config_file: Path | None) -> tuple[Config, Rulebook]:
-    rulebook = load_rulebook(config_file)
+def load(config_file: Path | None, *, documented: bool = False) -> tuple[Config, Rulebook]:
+    rulebook = load_rulebook(config_file, documented=documented)
     config = load_config(config_file, os.environ, rulebook.rules)
     for entry in config.unread:
         print(f"nodeprobe: not using {printable(entry)}", file=sys.stderr)

@@ -195,6 +195,7 @@ class _Builder:
         self._ids = ids
         self._parties = parties
         self._signals = signals
+        self._sets: dict[frozenset[str], frozenset[str]] = {}
         self.site_cases: list[tuple[Table, RuleCase]] = []
 
     def rule(self, table: Table, site: bool, rules: Mapping[str, Rule]) -> Rule:
@@ -226,8 +227,8 @@ class _Builder:
         anywhere, in_logs = self._ids_in(table, "explains"), self._ids_in(table, "explains_in_logs")
         return replace(
             rule,
-            explains=(rule.explains | anywhere | in_logs) - {name},
-            only_in_logs=(rule.only_in_logs | (in_logs - rule.explains)) - anywhere,
+            explains=self._shared((rule.explains | anywhere | in_logs) - {name}),
+            only_in_logs=self._shared((rule.only_in_logs | (in_logs - rule.explains)) - anywhere),
             cases=rule.cases + cases if site else cases + rule.cases,
         )
 
@@ -238,7 +239,7 @@ class _Builder:
             id=rule.id,
             patterns=_patterns(table, "match", site),
             unless=_patterns(table, "unless", site),
-            components=_components(table),
+            components=self._shared(_components(table)),
             severity=_severity(table) if "severity" in table.data else rule.severity,
             summary=table.text("summary"),
             next=steps,
@@ -249,7 +250,7 @@ class _Builder:
             ttl=_ttl(table),
             probe=Stage(probe) if probe else None,
             cleared_by=self._cleared_by(table),
-            hides=self._ids_in(table, "hides") - {rule.id},
+            hides=self._shared(self._ids_in(table, "hides") - {rule.id}),
             hits=_list(table, "hits"),
             misses=_list(table, "misses"),
             site=site,
@@ -309,6 +310,10 @@ class _Builder:
     def speaker(self, table: Table, site: bool) -> AttributionRule:
         component = table.one_of("component", table.required("component"), COMPONENTS)
         return AttributionRule(component, _patterns(table, "match", site))
+
+    def _shared(self, names: frozenset[str]) -> frozenset[str]:
+        """Returns an equal set that was seen before, if any. Even an empty one takes 216 bytes."""
+        return self._sets.setdefault(names, names)
 
     def _cleared_by(self, table: Table) -> tuple[str, ...]:
         names = _list(table, "cleared_by")

@@ -3,7 +3,7 @@
 import re
 import string
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -106,17 +106,22 @@ def _end_of_host_name(found: re.Match[str]) -> int:
 class Pattern:
     """With `whole_ends`, it is meant to start and end between words, and is found more quickly."""
 
+    __slots__ = ("_end", "_regex", "expression")
+
     def __init__(self, expression: str, *, whole_ends: bool = True) -> None:
         self.expression = expression
         self._end = " " if whole_ends else _UNKNOWN
+        self._regex: re.Pattern[str] | None = None
 
-    @cached_property
+    @property
     def regex(self) -> re.Pattern[str]:
-        return re.compile(self.expression)
+        if self._regex is None:
+            self._regex = re.compile(self.expression)
+        return self._regex
 
     def search(self, text: str) -> re.Match[str] | None:
         """With `whole_ends`, a word that is only part of a host's name does not count."""
-        found = self.regex.search(text)
+        found = (self._regex or self.regex).search(text)
         while found and self._end == " " and (end := _end_of_host_name(found)):
             found = self.regex.search(text, end)
         return found
@@ -150,17 +155,18 @@ class Index(Generic[T]):
         self._also = also
         self._entries = list(entries)
         self._wordless: set[int] = set()
-        self._by_word: dict[bytes, list[tuple[Words, int]]] = {}
+        self._by_word: dict[bytes, list[tuple[tuple[bytes, ...], int]]] = {}
         self.keywords = set(also)
+        shared: dict[bytes, bytes] = {}  # as tuples of shared words, the sets take 0.7 MiB less
         for position, (pattern, _) in enumerate(self._entries):
-            for words in pattern.word_sets:
-                if words:
+            for word_set in pattern.word_sets:
+                if words := tuple(map(shared.setdefault, word_set, word_set)):
                     self._file(max(words, key=_rarity), words, position)
                 else:
                     self._wordless.add(position)
         self.tries_every_line = bool(self._wordless)
 
-    def _file(self, keyword: bytes, words: Words, position: int) -> None:
+    def _file(self, keyword: bytes, words: tuple[bytes, ...], position: int) -> None:
         self._by_word.setdefault(keyword, []).append((words, position))
         self.keywords.add(keyword)
 
@@ -171,9 +177,9 @@ class Index(Generic[T]):
             if keyword not in self._also:
                 self.keywords.remove(keyword)
             for needed, position in self._by_word.pop(keyword, ()):
-                if lacking := needed - words:
-                    self._file(max(lacking, key=_rarity), needed, position)
-                else:
+                if words.issuperset(needed):
                     self._file(keyword, needed, position)
                     found.add(position)
+                else:
+                    self._file(max(set(needed) - words, key=_rarity), needed, position)
         return [self._entries[position] for position in sorted(found)]
