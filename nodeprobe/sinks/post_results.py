@@ -1,7 +1,6 @@
 """Describes the result of a POST in one line without secrets, and decides whether to retry."""
 
 import errno
-import html
 import http.client
 import json
 import re
@@ -184,6 +183,8 @@ def _error_text(body: bytes) -> str:
     if len(body) >= MAX_REPLY:
         text = text.rpartition(" ")[0]  # the cut may have left half a secret
     if text.startswith("<"):
+        import html  # its table of entities takes 0.3 MiB
+
         title = re.search(r"<title>([^<]*)</title>", text, re.IGNORECASE)
         return html.unescape(title[1]) if title else ""
     try:

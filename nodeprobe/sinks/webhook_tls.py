@@ -6,18 +6,13 @@ requests' own list lacks the CAs that a site has installed.
 
 import os
 import ssl
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 from nodeprobe.net.ca_paths import BUNDLES, FOLDERS
 
 _MAX_FILE = 4 << 20
-_build_lock = threading.Lock()
-
-_Version = tuple[Path, int, int]  # path, mtime and size, so that an edited CA takes effect
 
 
 class UnusableCA(Exception):
@@ -25,19 +20,25 @@ class UnusableCA(Exception):
 
 
 def context(ca_file: str, host_root: Path) -> ssl.SSLContext:
-    """Returns a cached context. In a container it trusts the host's CAs and the image's."""
-    system = []
-    for path in dict.fromkeys([*_system_files(Path("/")), *_system_files(host_root)]):
-        with suppress(OSError):
-            system.append(_version(path))
+    """In a container it trusts the host's CAs and the image's.
+
+    It is not cached: it takes 1 MiB, deliveries are rare, and an edited CA must take effect.
+    """
+    # Go's rules, not create_default_context's, which refuse many private CAs from Python 3.13 on.
+    built = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    built.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    built.hostname_checks_common_name = False
     try:
-        own = _version(Path(ca_file)) if ca_file else None
-        with _build_lock:
-            return _build(tuple(system), own)
+        if ca_file:
+            _load(built, Path(ca_file))
     except ssl.SSLError:
         raise UnusableCA(f"ca_file {ca_file} holds no PEM certificate") from None
     except (OSError, ValueError) as error:
         raise UnusableCA(f"ca_file {ca_file}: {getattr(error, 'strerror', error)}") from None
+    for path in dict.fromkeys([*_system_files(Path("/")), *_system_files(host_root)]):
+        with suppress(OSError):
+            _load(built, path)
+    return built
 
 
 def _system_files(root: Path) -> Iterator[Path]:
@@ -54,22 +55,7 @@ def _system_files(root: Path) -> Iterator[Path]:
             yield from sorted(p for p in folder.iterdir() if not (skip_links and p.is_symlink()))
 
 
-def _version(path: Path) -> _Version:
-    status = path.stat()
-    if not path.is_file() or status.st_size > _MAX_FILE:
+def _load(built: ssl.SSLContext, path: Path) -> None:
+    if path.stat().st_size > _MAX_FILE or not path.is_file():
         raise OSError(0, "not a regular file of at most 4 MiB")
-    return path, status.st_mtime_ns, status.st_size
-
-
-@lru_cache(maxsize=8)  # each costs 1 MiB, and up to 60 ms to build
-def _build(system: tuple[_Version, ...], own: _Version | None) -> ssl.SSLContext:
-    # Go's rules, not create_default_context's, which refuse many private CAs from Python 3.13 on.
-    built = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    built.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    built.hostname_checks_common_name = False
-    if own:
-        built.load_verify_locations(own[0])
-    for path, *_ in system:
-        with suppress(OSError):
-            built.load_verify_locations(path)
-    return built
+    built.load_verify_locations(path)
