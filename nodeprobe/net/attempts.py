@@ -9,7 +9,7 @@ from ipaddress import ip_address
 
 from nodeprobe.formats.urls import address_of
 from nodeprobe.model.result import Stage, Status, Step
-from nodeprobe.net import replies, resolver, thumbprints, wording
+from nodeprobe.net import replies, resolver, thumbprints, trust, wording
 from nodeprobe.net.attempt_data import Attempt, Failure, ProbePlan, StageFailure
 from nodeprobe.net.namespaces import Namespace
 from nodeprobe.net.threads import in_parallel
@@ -19,6 +19,11 @@ _MAX_ADDRESSES = 8
 _MAX_ADOPTED = 8
 # CAs that a component would have downloaded and kept, by URL and checksum.
 _adopted: dict[tuple[str, str], str] = {}
+
+
+def load_cas(plan: ProbePlan, roots: trust.Roots) -> None:
+    """Loads those that an attempt will begin with."""
+    trust.of_server(_with_ca(roots, _adopted.get(_adoption_key(plan), "")), plan.site.host)
 
 
 def attempt(
@@ -96,8 +101,7 @@ def _has_route(netns: Namespace, address: str) -> bool:
 def _try_address(
     plan: ProbePlan, options: ConnectOptions, address: str, requests: Callable[[Session], None]
 ) -> Attempt:
-    target, ca = plan.target, plan.service.ca
-    key = (target.url, target.ca_checksum)
+    target, ca, key = plan.target, plan.service.ca, _adoption_key(plan)
     first = visit(_trusting(options, _adopted.get(key, "")), address, requests)
     if not _rejected(first):
         return first
@@ -115,16 +119,21 @@ def _try_address(
     if len(_adopted) >= _MAX_ADOPTED:
         _adopted.clear()
     _adopted[key] = published
+    trust.forget(options.roots, options.site.host)
     second = visit(_trusting(options, published), address, requests)
     return replace(second, unverified=unverified) if _rejected(second) else second
 
 
 def _trusting(options: ConnectOptions, ca: str) -> ConnectOptions:
-    return (
-        replace(options, roots=(*options.roots, ca))
-        if ca and options.roots is not None
-        else options
-    )
+    return replace(options, roots=_with_ca(options.roots, ca))
+
+
+def _with_ca(roots: trust.Roots, ca: str) -> trust.Roots:
+    return (*roots, ca) if ca and roots is not None else roots
+
+
+def _adoption_key(plan: ProbePlan) -> tuple[str, str]:
+    return plan.target.url, plan.target.ca_checksum
 
 
 def _rejected(tried: Attempt) -> bool:

@@ -8,9 +8,9 @@ from functools import partial
 from nodeprobe.formats.urls import is_loopback, url_problem
 from nodeprobe.model.environment import NetworkView
 from nodeprobe.model.result import Stage
-from nodeprobe.net import replies, resolvconf, resolver, tls
+from nodeprobe.net import replies, resolvconf, resolver, trust
 from nodeprobe.net.attempt_data import HANG_UPS, Answer, Attempt, Failure, ProbeData, ProbePlan
-from nodeprobe.net.attempts import attempt
+from nodeprobe.net.attempts import attempt, load_cas
 from nodeprobe.net.classify import dns
 from nodeprobe.net.classify.connection import SMALL_SEGMENT
 from nodeprobe.net.namespaces import Namespace, entered
@@ -30,14 +30,14 @@ def run_probe(plan: ProbePlan) -> ProbeData:
     with entered(plan.view, plan.host_view) as netns:
         roots = _roots(plan)
         if plan.site.scheme == "https":
-            tls.context(roots)  # on a starved node this must not eat into the limits
+            load_cas(plan, roots)  # on a starved node this must not eat into the limits
         started = time.monotonic()
         options = ConnectOptions(plan.site, plan.proxy, netns, roots, started + OWN_LIMIT)
         data = ProbeData(started, attempt(plan, options), netns.lost)
         return _experiment(plan, replace(options, deadline=started + PROBE_LIMIT), data)
 
 
-def _roots(plan: ProbePlan) -> tls.Roots:
+def _roots(plan: ProbePlan) -> trust.Roots:
     target = plan.target
     if target.insecure:
         return None

@@ -1,22 +1,18 @@
 """TLS over any stream, trusting what Go would trust."""
 
 import contextlib
-import functools
 import hashlib
 import ssl
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from nodeprobe.net import trust
 from nodeprobe.net.attempt_data import Certificate, Failure
-from nodeprobe.net.replies import PEM_CERTIFICATE
 from nodeprobe.net.sockets import StageError, Stream
 
 T = TypeVar("T")
-Roots = tuple[str, ...] | None  # PEM texts; None verifies nothing
 
-_LEGACY_SERVER_CONNECT = 0x4
 _NOT_TLS = (
     "WRONG_VERSION_NUMBER",
     "RECORD_LAYER_FAILURE",
@@ -24,46 +20,29 @@ _NOT_TLS = (
     "HTTP_REQUEST",
 )
 _SHORT_NAMES = {"commonName": "CN", "organizationName": "O"}
-_loading = threading.Lock()
-
-
-def context(roots: Roots) -> ssl.SSLContext:
-    with _loading:  # a system bundle takes 60 ms and 1 MiB, so never twice at once
-        return _context(roots)
-
-
-@functools.lru_cache(maxsize=12)
-def _context(roots: Roots) -> ssl.SSLContext:
-    made = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # Go takes 1024-bit keys, servers without secure renegotiation, and an intermediate as a root.
-    made.set_ciphers("DEFAULT:@SECLEVEL=1")
-    made.options |= _LEGACY_SERVER_CONNECT
-    made.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    made.hostname_checks_common_name = False
-    if roots is None:
-        made.check_hostname = False
-        made.verify_mode = ssl.CERT_NONE
-    for text in roots or ():
-        for block in PEM_CERTIFICATE.finditer(text):
-            with contextlib.suppress(ssl.SSLError):  # Go, too, skips what it cannot parse
-                made.load_verify_locations(cadata=block[0])
-    return made
 
 
 class Secured:
     """In memory, so that the stream's deadline holds and a TLS proxy can carry TLS."""
 
-    def __init__(self, stream: Stream, roots: Roots, host: str) -> None:
+    def __init__(self, stream: Stream, roots: trust.Roots, host: str) -> None:
         self._stream, self._verified = stream, roots is not None
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._greeting = b""
+        server = trust.of_server(roots, host)
         try:
-            self._tls = context(roots).wrap_bio(
+            self._tls = server.context.wrap_bio(
                 self._incoming, self._outgoing, False, host.strip(".")
             )
         except ValueError:
             raise StageError(Failure.LOCAL, "TLS does not allow that name") from None
-        self._pump(self._tls.do_handshake)
+        try:
+            self._pump(self._tls.do_handshake)
+        except StageError as raised:
+            if raised.failure is Failure.CERTIFICATE and server.widen() is not self._tls.context:
+                raise trust.NarrowTrustError from None
+            raise
+        server.narrow(each.public_bytes() for each in self._native_chain())
 
     def send(self, data: bytes) -> None:
         try:
@@ -116,12 +95,15 @@ class Secured:
             return StageError(Failure.NOT_TLS, protocol and f"it answers in plain {protocol}")
         return StageError(Failure.ALERT, error.reason or "")
 
-    def chain(self) -> tuple[Certificate, ...]:
+    def _native_chain(self) -> list[Any]:
         # Only this private object decodes a chain, in 3.10 to 3.14 alike.
         native = self._tls._sslobj  # type: ignore[attr-defined]
         chain = native.get_verified_chain() if self._verified else native.get_unverified_chain()
+        return chain or []
+
+    def chain(self) -> tuple[Certificate, ...]:
         try:
-            leaf, *issuers = (_certificate(each.get_info()) for each in (chain or ())[:8])
+            leaf, *issuers = (_certificate(each.get_info()) for each in self._native_chain()[:8])
         except (ValueError, KeyError, ssl.SSLError):
             return ()
         der = self._tls.getpeercert(binary_form=True) or b""

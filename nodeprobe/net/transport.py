@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from nodeprobe.model.result import Stage, Status, Step
-from nodeprobe.net import http, replies, tls, tunnel, wording
+from nodeprobe.net import http, replies, tls, trust, tunnel, wording
 from nodeprobe.net.attempt_data import (
     HANG_UPS,
     Attempt,
@@ -36,7 +36,7 @@ class ConnectOptions:
     site: Site
     proxy: Proxy | None
     netns: Namespace
-    roots: tls.Roots
+    roots: trust.Roots
     deadline: float  # monotonic
     segment: int = 0  # the largest TCP segment, if it is to be limited
 
@@ -54,6 +54,9 @@ def visit(options: ConnectOptions, address: str, requests: "Callable[[Session], 
         requests(session)
     except _Ended as ended:
         error = ended.error
+    except trust.NarrowTrustError:
+        session.close()
+        return visit(options, address, requests)
     finally:
         session.close()
     steps = tuple(session.steps.values())
@@ -132,7 +135,8 @@ class Session:
         if self._stream is None:
             stream = self.connect()
             if self.site.scheme == "https":
-                tls.context(self._options.roots)  # loading is no part of the stage's time
+                # Loading the CAs is no part of the stage's time.
+                trust.of_server(self._options.roots, self.site.host)
                 with self._stage(Stage.TLS):
                     stream = secured = tls.Secured(stream, self._options.roots, self.site.host)
                 self.chain = self.chain or secured.chain()
