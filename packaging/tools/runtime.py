@@ -22,6 +22,8 @@ UNUSED = shutil.ignore_patterns(
     # These three would each bring a library, and Python works without them.
     *("readline*", "_uuid*", "_decimal*"),
 )
+# requests imports this, nodeprobe never calls it, and its compiled wheel takes 1.6 MiB more RSS.
+PURE_WHEELS = ("charset-normalizer",)
 
 
 def main(environment: Path, output: Path, licences: Path) -> None:
@@ -79,16 +81,17 @@ def check_needs_only_glibc(binary: Path, output: Path) -> None:
 def install_libraries(python: Path, site: Path) -> None:
     # By default pip would take wheels made for this machine's newer glibc.
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(GLIBC_MINOR, 16, -1))]
-    subprocess.run(
-        [
-            *(sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"),
-            *("--no-deps", "--no-compile", "--only-binary=:all:", f"--target={site}"),
-            f"--python-version={python.name.removeprefix('python')}",
-            *(f"--platform={tag}_{platform.machine()}" for tag in tags),
-            f"--requirement={PACKAGING / 'requirements.txt'}",
-        ],
-        check=True,
-    )
+    native = [f"--platform={tag}_{platform.machine()}" for tag in tags]
+    lines = (PACKAGING / "requirements.txt").read_text().splitlines()
+    locked = [line for line in lines if line and not line.startswith("#")]
+    pure = [line for line in locked if line.startswith(PURE_WHEELS)]
+    install = [
+        *(sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"),
+        *("--no-deps", "--no-compile", "--only-binary=:all:", f"--target={site}", "--upgrade"),
+        f"--python-version={python.name.removeprefix('python')}",
+    ]
+    subprocess.run([*install, *native, *(line for line in locked if line not in pure)], check=True)
+    subprocess.run([*install, "--platform=any", *pure], check=True)
     for unused in ("bin", "psutil/tests", "websocket/tests"):
         shutil.rmtree(site / unused, ignore_errors=True)
 
