@@ -24,9 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     config, _ = setup.load(args.config)
     if not config.webhooks:
+        # Not the main file, which everyone can read: the URL is a secret.
         raise UserError(
-            f"no webhook is configured: add a [[webhook]] with a url to {config.file}, "
-            "or set NODEPROBE_WEBHOOK_URL"
+            "no webhook is configured: add a [[webhook]] with a url to "
+            f"{config.file.parent}/conf.d/webhook.toml (mode 0600), or set NODEPROBE_WEBHOOK_URL"
         )
     notice = _test_notice(config)
 

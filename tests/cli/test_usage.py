@@ -74,6 +74,7 @@ def test_a_bad_input_file(refusal, config, tmp_path, command, kind):
         (["bundle", "-o", "/absent/b.tar.gz"], "cannot write /absent/b.tar.gz: No such file"),
         (["bundle", "-o", "/"], "cannot write /: Is a directory"),
         (["test-webhook"], "no webhook is configured"),
+        (["test-webhook"], "conf.d/webhook.toml (mode 0600)"),
         (["chek"], "'check'"),
     ],
     ids=lambda value: " ".join(value)[:30] if isinstance(value, list) else "",
