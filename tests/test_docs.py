@@ -17,11 +17,9 @@ INTRODUCTION = """# Findings
 
 <!-- Made from nodeprobe/rules by `make docs`. -->
 
-An id names a kind of fault, whichever component meets it, and never changes. The most specific
-cause comes first, and its symptoms name it in `caused_by`. `confirmed` means that a probe showed
-the fault or the program itself stated it; all else is `likely`. `nodeprobe rules ID` adds sample
-lines and what to do. Those marked * need a probe or the node's settings, so `explain` alone never
-gives them.
+An id names a kind of fault, whichever component has it, and never changes. `nodeprobe rules ID`
+adds sample lines and what to do, and [On call](on-call.md#reading-a-finding) shows how to read a
+report. Ids marked * come from a probe or the node's state, so a pasted log never gives them.
 """
 FROM_TWO_LINES = {"server.url-mismatch"}
 

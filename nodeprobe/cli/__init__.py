@@ -54,7 +54,10 @@ def build_parser(loaded: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPa
             module = import_module(f"{__name__}.{name.replace('-', '_')}")
             module.add_arguments(command)
             command.add_argument(
-                "--config", type=Path, metavar="FILE", help="instead of /etc/nodeprobe/config.toml"
+                "--config",
+                type=Path,
+                metavar="FILE",
+                help="the configuration file (default: /etc/nodeprobe/config.toml)",
             )
             command.set_defaults(main=module.main)
     return parser

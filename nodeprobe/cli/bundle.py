@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="FILE",
-        help="instead of nodeprobe-HOST-TIME.tar.gz in this folder; - is standard output",
+        help="the file to write, or - for standard output (default: nodeprobe-HOST-TIME.tar.gz)",
     )
     parser.epilog = "Exit status: 0 written, whatever the diagnosis; 2 not written."
 

@@ -60,7 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="say whether this image is fit to be cloned and to become a node",
     )
-    parser.add_argument("--root", metavar="DIR", help="with --template: the image is mounted there")
+    parser.add_argument(
+        "--root", metavar="DIR", help="with --template: check the image mounted there"
+    )
     parser.add_argument(
         "--skip",
         action="append",
