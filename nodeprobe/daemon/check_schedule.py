@@ -60,6 +60,11 @@ class CheckSchedule:
         """An answer that was asked for early has yet to come."""
         return bool(self._awaited or self._due or self._for_findings.keys)
 
+    @property
+    def running(self) -> bool:
+        """A check is under way that has not been given up."""
+        return not self._runner.broken.issuperset(self._runner.running)
+
     def is_awaited(self, key: CheckKey) -> bool:
         return key in self._awaited or key in self._due
 

@@ -18,7 +18,7 @@ from nodeprobe.daemon.warmup import SILENT_SOURCE, WarmUp
 from nodeprobe.diagnosis.diagnose import diagnose
 from nodeprobe.diagnosis.recovering import assess
 from nodeprobe.errors import UserError
-from nodeprobe.model.check_run import CheckKey
+from nodeprobe.model.check_run import CheckKey, CheckRun
 from nodeprobe.model.component_state import ComponentState
 from nodeprobe.model.diagnosis import Diagnosis
 from nodeprobe.model.host import Host
@@ -29,6 +29,7 @@ from nodeprobe.rulebook.rules import Rulebook
 from nodeprobe.state.stamp import clock
 
 _TICK_WHILE_UNSETTLED = 5.0
+_TICK_FOR_NOTES = 30.0  # while only an `info` finding waits to be announced
 _MIN_TICK = 0.1
 _MAX_TICK = 75.0
 _DROPPED_MATTERS = 900.0  # as long as an error in the lost lines would usually have held
@@ -56,6 +57,7 @@ class Observer:
         self.warm_up = WarmUp(self._readers.names, clock().mono)
         self._diagnosed = -math.inf
         self._changed = False
+        self._passed_again = False  # no news, so it is diagnosed once, at the end of the round
         self._marked = 0  # at the last diagnosis; a later line may be a relapse without being news
         self._stopped = False
         self._is_stale = False  # the last try at a diagnosis failed
@@ -81,11 +83,13 @@ class Observer:
         config, diagnosis = self.node.config, self.node.diagnosis
         new_lines = self.node.logs.marked != self._marked
         may_relapse = new_lines and (diagnosis.recovered or diagnosis.expired)
-        quiet = all(f.ready_to_alert and not f.is_fault for f in diagnosis.findings)
-        if quiet and not (may_relapse or diagnosis.join.next):
+        if may_relapse or not _is_quiet(diagnosis):
+            tick = _TICK_WHILE_UNSETTLED
+        elif all(finding.ready_to_alert for finding in diagnosis.findings):
             return self._diagnosed + _MAX_TICK
-        tick = min(_TICK_WHILE_UNSETTLED, config.grace / 4, config.settle / 2)
-        return self._diagnosed + max(_MIN_TICK, tick)
+        else:
+            tick = _TICK_FOR_NOTES
+        return self._diagnosed + max(_MIN_TICK, min(tick, config.grace / 4, config.settle / 2))
 
     def doubts(self, now: float) -> tuple[str, ...]:
         """Why its own failures keep the diagnosis from being an all-clear."""
@@ -145,6 +149,7 @@ class Observer:
                 why = f"no answer within {SILENT_SOURCE:.0f} s"
                 self._observe(SourceStatus(name, Reach.UNREADABLE, why))
         self._changed |= warm_up.catch_up(now.mono)
+        self._changed |= self._passed_again and not self.schedule.running
         if now.mono >= self.diagnosis_due:
             self._diagnose(now)
         wake = warm_up.wake(now.mono)
@@ -164,7 +169,7 @@ class Observer:
 
     def _diagnose(self, now: Moment) -> None:
         node, before = self.node, self.node.diagnosis
-        self._changed, self._diagnosed = False, now.mono
+        self._changed, self._passed_again, self._diagnosed = False, False, now.mono
         self._marked = node.logs.marked
         try:
             node.diagnosis = diagnose(node, now, grace=node.config.grace)
@@ -221,19 +226,29 @@ class Observer:
             return
         now, node = clock(), self.node
         self.warm_up.note(observation, now.mono)
+        passed_again = isinstance(observation, CheckRun) and self._passes_again(observation)
         try:
             if isinstance(observation, ComponentState):
                 self._observe_state(observation, now)
             elif isinstance(observation, SourceStatus):
                 self._observe_source(observation, now)
             else:
-                self._changed |= node.add(observation, now)
+                self._changed |= node.add(observation, now) and not passed_again
         except Exception as error:  # one odd line must not cost all the others
             self._dropped_at = now.mono
             self._supervisor.failed(f"reading of {type(observation).__name__}", error)
         if isinstance(observation, Host):
             self.schedule.note_change()
-        self._changed |= not isinstance(observation, Lines)
+        self._passed_again |= passed_again
+        self._changed |= not (passed_again or isinstance(observation, Lines))
+
+    def _passes_again(self, run: CheckRun) -> bool:
+        """True if the node is well, and neither this run nor the last found anything."""
+        history = self.node.checks.get(run.key)
+        if not (history and _is_quiet(self.node.diagnosis)):
+            return False
+        runs = (history.last, history.standing, run)
+        return all(each.status is Status.OK and not each.failures for each in runs)
 
     def _observe_state(self, state: ComponentState, now: Moment) -> None:
         before = self.node.states.get(state.component)
@@ -256,6 +271,10 @@ class Observer:
             source_components[name] = tuple(sorted(set(source_components[name]).union(*parts)))
         self.node.add(status, now)
         log_messages.on_source(self._log, status, before)
+
+
+def _is_quiet(diagnosis: Diagnosis) -> bool:
+    return not (diagnosis.join.next or any(finding.is_fault for finding in diagnosis.findings))
 
 
 def _what_checks_depend_on(diagnosis: Diagnosis) -> object:
