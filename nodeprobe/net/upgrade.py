@@ -9,6 +9,8 @@ from nodeprobe.net.http import MAX_REPLY, USER_AGENT
 from nodeprobe.net.sockets import StageError, Stream
 from nodeprobe.net.transport import Session
 
+_READ_SIZE = 1 << 14
+
 
 def offer(session: Session, path: str, origin: str) -> Reply:
     return session.exchange(RequestKind.UPGRADE, path, partial(_shake_hands, session, path, origin))
@@ -48,6 +50,7 @@ class _RecordingSocket:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self.received = bytearray()
+        self._position = 0  # of the next byte to hand out
         self.error: OSError | StageError | None = None
 
     def send(self, data: bytes) -> int:
@@ -58,12 +61,14 @@ class _RecordingSocket:
         return len(data)
 
     def recv(self, most: int) -> bytes:
-        most = min(most, MAX_REPLY - len(self.received))
-        try:
-            data = self._stream.receive(most) if most > 0 and not self.error else b""
-        except (OSError, StageError) as error:
-            self.error, data = error, b""
-        self.received += data
+        """Reads ahead, since the library asks for one byte at a time."""
+        if self._position == len(self.received) < MAX_REPLY and not self.error:
+            try:
+                self.received += self._stream.receive(min(_READ_SIZE, MAX_REPLY - self._position))
+            except (OSError, StageError) as error:
+                self.error = error
+        data = bytes(self.received[self._position : self._position + most])
+        self._position += len(data)
         return data
 
     def gettimeout(self) -> None:

@@ -4,14 +4,23 @@ import errno
 import os
 import posixpath
 import stat
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nodeprobe.model.files import MAX_FILE
 
 _READ_SIZE = 1 << 14
 _MAX_LINKS = 40
+
+
+class _Handle(int):
+    """A descriptor that `with` closes. @contextmanager would double the cost of each look-up."""
+
+    def __enter__(self) -> int:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,23 +111,15 @@ class Root:
         except OSError:
             return ""
 
-    @contextmanager
-    def _handle(self, path: str) -> Iterator[int]:
+    def _handle(self, path: str) -> _Handle:
         try:
-            handle = self._find(path)
+            return _Handle(self._find(path))
         except ValueError:
             raise OSError(errno.EINVAL, "not a valid path") from None
-        try:
-            yield handle
-        finally:
-            os.close(handle)
 
     def _find(self, path: str) -> int:
         if path and self.mounts is None:
-            is_real_root = self.base == "/"
-            return (
-                os.open(posixpath.join("/", path), os.O_PATH) if is_real_root else self._walk(path)
-            )
+            return os.open(f"/{path}", os.O_PATH) if self.base == "/" else self._walk(path)
         host, path = Root(self.base), posixpath.normpath(path)
         for inside, outside in sorted((self.mounts or {}).items(), reverse=True):  # deepest first
             if path == inside.rstrip("/"):

@@ -1,8 +1,10 @@
 """What a host check is given: the machine's files, and what is known of its components."""
 
 import functools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from nodeprobe.checks.host.network import Network
 from nodeprobe.components.component import Component, Trait
@@ -21,6 +23,12 @@ _PROGRAM_FOLDERS = (
     *("/usr/local/bin", "/usr/local/sbin", "/opt/bin", "/opt/rke2/bin"),
 )
 _SERVICE_CGROUPS = ("/sys/fs/cgroup/system.slice", "/sys/fs/cgroup/systemd/system.slice")
+
+
+class Mount(NamedTuple):
+    point: str
+    options: tuple[str, ...]
+    is_shared: bool = True
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,15 @@ class Machine:
         return [row for row in rows if len(row) > 2 and not row[0].startswith("#")]
 
     @functools.cached_property
+    def mounts(self) -> list[Mount]:
+        """PID 1's, since nodeprobe's own are read-only. A template's are those of its next boot."""
+        if self.is_template:
+            entries = (row for row in self.fstab if len(row) > 3)
+            return [Mount(_unescaped(row[1]), tuple(row[3].split(","))) for row in entries]
+        rows = (line.split() for line in self.files.text("/proc/1/mountinfo").splitlines())
+        return [_mount(row) for row in rows if len(row) > 7]
+
+    @functools.cached_property
     def network(self) -> Network:
         return Network(self.files)
 
@@ -120,3 +137,13 @@ class Machine:
 
     def unit_text(self, unit: str) -> str:
         return next(filter(None, (self.files.text(f"{each}/{unit}") for each in FOLDERS)), "")
+
+
+def _mount(row: list[str]) -> Mount:
+    # The file system's own options come last, and say "ro" after a disk error.
+    options = (*row[5].split(","), row[-1][:2])
+    return Mount(_unescaped(row[4]), options, "shared:" in " ".join(row[6:]))
+
+
+def _unescaped(path: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), path)

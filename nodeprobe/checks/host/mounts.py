@@ -1,12 +1,10 @@
 """Do the mounts let the node write and run its programs, and share mounts with its pods?"""
 
-import re
 import shlex
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
-from nodeprobe.checks.host.machine import Machine
+from nodeprobe.checks.host.machine import Machine, Mount
 from nodeprobe.checks.host.symptoms import UNEXPLAINED, blocking
 from nodeprobe.components.kubelet import KUBELET
 from nodeprobe.components.rancher import SYSTEM_AGENT
@@ -16,33 +14,9 @@ _REFUSALS = ("host.exec-denied", "host.permission-denied")
 _CNI_PROGRAMS = "/opt/cni/bin"
 
 
-class Mount(NamedTuple):
-    point: str
-    options: tuple[str, ...]
-    is_shared: bool = True
-
-
-def mounts(machine: Machine) -> list[Mount]:
-    """PID 1's, since nodeprobe's own are read-only. A template's are those of its next boot."""
-    if machine.is_template:
-        entries = (row for row in machine.fstab if len(row) > 3)
-        return [Mount(_unescaped(row[1]), tuple(row[3].split(","))) for row in entries]
-    rows = (line.split() for line in machine.files.text("/proc/1/mountinfo").splitlines())
-    return [
-        # The file system's own options come last, and say "ro" after a disk error.
-        Mount(_unescaped(row[4]), (*row[5].split(","), row[-1][:2]), "shared:" in " ".join(row[6:]))
-        for row in rows
-        if len(row) > 7
-    ]
-
-
-def _unescaped(path: str) -> str:
-    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), path)
-
-
-def _mount_of(machine: Machine, table: list[Mount], path: str) -> Mount | None:
+def _mount_of(machine: Machine, path: str) -> Mount | None:
     real = _real_path(machine, PurePosixPath(path))
-    holding = [each for each in reversed(table) if real.is_relative_to(each.point)]
+    holding = [each for each in reversed(machine.mounts) if real.is_relative_to(each.point)]
     return max(holding, key=lambda mount: len(mount.point), default=None)
 
 
@@ -68,12 +42,11 @@ def program_folders(machine: Machine) -> list[str]:
 
 
 def noexec(machine: Machine) -> Iterator[Result]:
-    table = mounts(machine)
     folders = program_folders(machine)
     # K3s has its own CNI programs, and other distributions may be given another folder.
     uses_cni = machine.files.paths(_CNI_PROGRAMS) and "k3s" not in machine.states
     for folder in (*folders, *[_CNI_PROGRAMS] * bool(uses_cni)):
-        mount = _mount_of(machine, table, folder)
+        mount = _mount_of(machine, folder)
         if not mount or "noexec" not in mount.options:
             continue
         point = shlex.quote(mount.point)
@@ -90,12 +63,12 @@ def noexec(machine: Machine) -> Iterator[Result]:
 
 
 def read_only(machine: Machine) -> Iterator[Result]:
-    table, state = mounts(machine), machine.distribution
+    state = machine.distribution
     folders = [state.data_dir] if state else program_folders(machine)
     runs_pods = state or KUBELET.name in machine.states or machine.is_template
     # Image-based systems have a read-only root, and mount /var before fstab is read.
     for folder in (*folders, *["/var/lib/kubelet"] * bool(runs_pods)):
-        mount = _mount_of(machine, table, folder)
+        mount = _mount_of(machine, folder)
         if not mount or "ro" not in mount.options or (machine.is_template and mount.point == "/"):
             continue
         steps = (
@@ -117,7 +90,7 @@ def read_only(machine: Machine) -> Iterator[Result]:
 def propagation(machine: Machine) -> Iterator[Result]:
     """Nodes whose pods share no mount work without it."""
     private = [
-        m.point for m in mounts(machine) if m.point in ("/", "/run", "/sys") and not m.is_shared
+        m.point for m in machine.mounts if m.point in ("/", "/run", "/sys") and not m.is_shared
     ]
     if private:
         step = "Run this now, and at each boot before the runtime starts:\nmount --make-rshared /"
