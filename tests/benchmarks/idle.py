@@ -13,6 +13,7 @@ from tests.lab.webhook import Receiver
 
 WARM_UP, WINDOW = 10, 120  # the window holds two probe rounds
 SECONDS_A_LINE = 2
+WATCHDOG = {"WATCHDOG_USEC": "60000000"}  # the unit's, which wakes the loop
 
 
 class Watched:
@@ -28,7 +29,7 @@ class Watched:
             f'[[webhook]]\nurl = "{self.receiver.url}"\n'
         )
         node.journal.sync()
-        self.daemon = node.daemon(env=readers.UNIT_ENVIRONMENT)
+        self.daemon = node.daemon(env=readers.UNIT_ENVIRONMENT | WATCHDOG)
         self.process = self.daemon.process
 
     def write(self, lines):
@@ -74,10 +75,10 @@ def measure(bench):
         Measure("Idle RSS, watching Docker", "MiB", totals[0], 56, 45),
         Measure("Idle RSS, RKE2 node with no Docker", "MiB", totals[1], 50, 35, *peer_sizes),
         Measure("Of that, its children (journalctl)", "MiB", sizes[1].children_rss),
-        Measure("CPU a minute, healthy Docker node", "s", costs[0], 0.1, 0.02),
-        Measure("CPU a minute, healthy RKE2 node", "s", costs[1], 0.1, 0.02, *peer_costs),
-        Measure("`check`, healthy Docker node", "s", checks[0], 1.5, 0.5),
-        Measure("`check`, healthy RKE2 node", "s", checks[1], 1.5, 0.5),
+        Measure("CPU a minute, healthy Docker node", "s", costs[0], 0.06, 0.02),
+        Measure("CPU a minute, healthy RKE2 node", "s", costs[1], 0.06, 0.02, *peer_costs),
+        Measure("`check`, healthy Docker node", "s", checks[0], 1.5, 0.7),
+        Measure("`check`, healthy RKE2 node", "s", checks[1], 1.5, 0.7),
     ]
 
 
