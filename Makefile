@@ -25,6 +25,12 @@ test-keystone: $(READY)
 demo: $(READY)
 	@$(BIN)/python -m tests.lab.demo
 
+# It measures what the packages install, unless it is given another nodeprobe.
+ifeq ($(NODEPROBE_TEST_COMMAND)$(NODEPROBE_TEST_PYTHON),)
+bench: build/root.done
+bench: export NODEPROBE_TEST_COMMAND = \
+	$(CURDIR)/build/root/usr/lib/nodeprobe/bin/python3 -IBOO -m nodeprobe
+endif
 bench: $(READY)
 	@$(BIN)/python -m tests.benchmarks $(ARGS)
 

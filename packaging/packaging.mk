@@ -6,11 +6,13 @@ BASE_IMAGE ?= debian:12-slim
 IMAGE ?= nodeprobe:$(VERSION)
 PIP := $(BIN)/pip --quiet --disable-pip-version-check
 NEEDS := packaging/tools/needs.sh
+BUNDLED_PYTEST := NODEPROBE_TEST_COMMAND="$(CURDIR)/build/bundled/bin/python3 -OO -m nodeprobe" \
+	$(subst $(BIN)/,build/bundled/bin/,$(PYTEST))
 # Folders too, so that a deleted file is noticed. Plain `docs` would name the phony target.
 SHIPPED := README.md pyproject.toml \
 	$(shell find nodeprobe docs/. systemd packaging -name __pycache__ -prune -o -print)
 
-.PHONY: packages image test-packages test-bundled package-tools interpreter-tools
+.PHONY: packages image test-packages test-bundled test-interpreter package-tools interpreter-tools
 
 packages: package-tools dist/SHA256SUMS
 
@@ -19,12 +21,16 @@ image: build/root.done
 	docker build --build-arg BASE_IMAGE=$(BASE_IMAGE) --tag $(IMAGE) \
 		--file packaging/container/Dockerfile build/root
 
-test-packages: packages
+test-packages: packages test-interpreter
 	$(BIN)/pytest -ra -m slow tests/packaging $(ARGS)
 
 test-bundled: build/bundled.done
-	NODEPROBE_TEST_COMMAND="$(CURDIR)/build/bundled/bin/python3 -OO -m nodeprobe" \
-		$(subst $(BIN)/,build/bundled/bin/,$(PYTEST)) $(ARGS)
+	$(BUNDLED_PYTEST) $(ARGS)
+
+# The files are named, since collecting all the others would take longer than the tests.
+test-interpreter: build/bundled.done
+	$(BUNDLED_PYTEST) -m 'interpreter and not slow' \
+		$$(grep -rl --include='test_*.py' mark.interpreter tests)
 
 package-tools:
 	@$(NEEDS) micromamba strip readelf dpkg-deb rpmbuild
@@ -62,6 +68,7 @@ dist/SHA256SUMS: build/root.done
 build/bundled.done: build/runtime.done requirements-dev.txt pyproject.toml
 	rm -rf $@ build/bundled
 	cp -a build/runtime build/bundled
-	$(PIP) --python build/bundled/bin/python3 install --root-user-action=ignore --no-deps \
-		--requirement requirements-dev.txt --editable .
+	$(PIP) --python build/bundled/bin/python3 install --root-user-action=ignore --no-compile \
+		--constraint requirements-dev.txt --editable . \
+		hypothesis pytest pytest-timeout pytest-xdist standardwebhooks
 	touch $@

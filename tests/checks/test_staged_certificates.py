@@ -50,6 +50,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("finding_id", "words", "tls"), FAULTS.values(), ids=FAULTS)
+@pytest.mark.interpreter
 def test_a_bad_certificate(lab, node, rancher, finding_id, words, tls):
     node.trust(lab_authority())
     nginx = servers.nginx(lab.servers, rancher, **tls())

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from tests import needs
 from tests.checks.staging import PREFLIGHT, RANCHER, diagnosed, healthy, said
 from tests.lab import lab_authority, servers
@@ -68,6 +70,7 @@ def test_the_host_resolves_rancher_but_the_pod_does_not(docker, lab):
     assert healthy(node)["untested"] == []
 
 
+@pytest.mark.interpreter
 def test_a_borrowed_process_is_cut_off_where_the_host_is_not(lab, node):
     Rancher(lab.servers)
     node.trust(lab_authority())

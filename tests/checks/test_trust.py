@@ -8,6 +8,8 @@ from tests.checks.probing import ids, probe
 from tests.lab import authority
 from tests.lab.rancher import Rancher
 
+pytestmark = pytest.mark.interpreter
+
 HOST = "127.0.0.1"
 
 

@@ -26,6 +26,7 @@ def make_read_only(rig):
 @pytest.mark.parametrize(
     ("spoil", "reason"), [(fill_disk, "No space left"), (make_read_only, "Read-only file system")]
 )
+@pytest.mark.interpreter
 def test_a_state_folder_that_cannot_be_written(rig, node, spoil, reason):
     receiver = rig.webhook()
     rig.mount_state("-t", "tmpfs", "-o", "size=256k", "tmpfs")

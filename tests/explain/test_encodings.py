@@ -32,6 +32,7 @@ def lines_of(file, data):
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 @pytest.mark.parametrize("lines", [[LINE], [LINE, UNICODE], [LINE] * 30 + [UNICODE] * 3000])
+@pytest.mark.interpreter
 def test_each_encoding_gives_the_same_text(file, encoding, newline, lines):
     assert lines_of(file, newline.join(lines).encode(encoding)) == lines
     assert read_text(file) == "\n".join(lines)
@@ -53,6 +54,7 @@ def test_utf_8_is_never_misread_wherever_it_is_cut(text, size):
 
 
 @pytest.mark.parametrize("before", [0, 3000])
+@pytest.mark.interpreter
 def test_windows_1252_is_read_however_late_it_appears(file, before):
     lines = [LINE] * before + [WESTERN]
     assert lines_of(file, "\n".join(lines).encode("cp1252")) == lines

@@ -154,6 +154,7 @@ def test_a_closed_port_and_a_wrong_scheme_are_named(receiver):
     assert send(receiver.url).detail == f"connection refused by 127.0.0.1:{receiver.port}"
 
 
+@pytest.mark.interpreter
 def test_each_webhook_has_its_own_ca(ca_file, tmp_path):
     with Receiver(certificate=lab_certificate()) as receiver:
         assert "ca_file" in send(receiver.url).detail
@@ -170,6 +171,7 @@ def test_each_webhook_has_its_own_ca(ca_file, tmp_path):
         ("a.test", (-1, 9), "mismatch"),
     ],
 )
+@pytest.mark.interpreter
 def test_a_bad_certificate_is_named(ca_file, name, days, said):
     with Receiver(certificate=lab_authority().issue(name, days=days)) as receiver:
         assert said in send(receiver.url, ca_file=ca_file).detail
@@ -236,6 +238,7 @@ def relay(client, endpoint):
             other[source].sendall(data)
 
 
+@pytest.mark.interpreter
 def test_tls_to_the_target_inside_tls_to_the_proxy(ca_file):
     certificate = lab_certificate()
     with Receiver(certificate=certificate) as receiver, tunnel_proxy(relay, certificate) as proxy:

@@ -19,6 +19,7 @@ UNIT = "[Service]\nEnvironmentFile=-/etc/default/%N\n"
 PROXY = {"HTTPS_PROXY": "http://p.test:1"}
 
 
+@pytest.mark.interpreter
 def test_a_kubelet_without_systemd_is_tracked_through_an_exit_and_a_restart(node):
     seen = following_on(node, "processes", interval=0.05)
     node.write("/etc/default/kubelet", "export HTTPS_PROXY=http://p.test:1\n")

@@ -141,6 +141,7 @@ def test_firewalld_that_lets_the_nodes_in_is_not_mentioned(node, firewalld, chan
     assert FIREWALL not in firewalld.findings()
 
 
+@pytest.mark.interpreter
 def test_a_template_is_warned_of_a_firewall_that_its_clones_will_start(firewalld):
     assert firewalld.as_template() == []
     firewalld.enable("firewalld.service")
