@@ -5,6 +5,8 @@ runs is imported, which keeps the daemon small and the other commands quick.
 """
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -69,6 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    atexit.register(gc.freeze)  # or Python spends 0.1 s on collecting garbage as it exits
     threading.excepthook = lambda died: died.exc_value and _complain_of(died.exc_value)
     try:
         args = build_parser(arguments[:1]).parse_args(arguments)
