@@ -15,6 +15,7 @@ from nodeprobe.daemon.log import DaemonLog, Priority
 from nodeprobe.daemon.loop import Daemon
 from nodeprobe.daemon.signals import Signals
 from nodeprobe.daemon.supervisor import Supervisor
+from nodeprobe.daemon.worker import OnFailure, unsupervised
 from nodeprobe.errors import UserError, why_failed
 from nodeprobe.sinks import console, journal
 from nodeprobe.sources import close_children
@@ -37,7 +38,7 @@ def main(args: argparse.Namespace) -> NoReturn:
     with suppress(OSError):  # it runs from memory, and says so when it first fails to save
         claim.secure()
     footprint.start_small()
-    log = _log(supervisor)
+    log = _log(supervisor.failed)
     threading.excepthook = lambda died: inbox.post(
         partial(_crash, log, died.exc_value or died.exc_type())
     )
@@ -67,9 +68,9 @@ def _crash(log: DaemonLog, error: BaseException) -> NoReturn:
         os._exit(CRASHED)
 
 
-def _log(supervisor: Supervisor) -> DaemonLog:
+def _log(failed: OnFailure = unsupervised) -> DaemonLog:
     """Returns the log: the journal, and standard output unless that is the journal too."""
     outputs = {"journal": journal.logger()}
     if sys.stdout and not (os.path.exists(journal.SOCKET) and journal.stdout_is_journal()):
         outputs["console"] = console.logger(sys.stdout)
-    return DaemonLog(outputs, supervisor.failed)
+    return DaemonLog(outputs, failed)

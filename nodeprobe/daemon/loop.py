@@ -24,11 +24,13 @@ from nodeprobe.daemon.state_writer import StateWriter
 from nodeprobe.daemon.status_snapshot import view
 from nodeprobe.daemon.supervisor import Supervisor
 from nodeprobe.daemon.systemd import SystemdNotifier
+from nodeprobe.diagnosis import remembered
 from nodeprobe.errors import UserError
 from nodeprobe.model.diagnosis import Diagnosis
 from nodeprobe.model.finding import Finding
 from nodeprobe.model.notice import NodeIdentity
 from nodeprobe.model.observations import Moment
+from nodeprobe.model.remembered import RememberedLog
 from nodeprobe.rulebook.rules import Rulebook
 from nodeprobe.state import identity_file, mutes, state_file
 from nodeprobe.state.folder import Claim
@@ -65,6 +67,7 @@ class Daemon:
             config, rulebook, inbox, log, supervisor, loaded.source_components
         )
         self._observer.node.clone = identity_file.remember(claim.folder, sources.identity(config))
+        self._observer.carry_over(loaded.logs, loaded.stalled_before)
         self._source_settings = source_settings(config)
         self._tracker = Tracker(_new_id, {each.id: each for each in loaded.incidents})
         self._join_watch = JoinWatch(_new_id, loaded.joined)
@@ -199,7 +202,15 @@ class Daemon:
             self._dispatcher.sink_states,
             self._observer.source_components,
             self._join_watch.joined,
+            self._evidence(),
+            self._observer.stalled_before,
         )
+
+    def _evidence(self) -> tuple[RememberedLog, ...]:
+        """What the open incidents rest on."""
+        live = self._tracker.unresolved().values()
+        findings = [finding for each in live for finding in (each.finding, *each.symptoms)]
+        return tuple(remembered.behind(findings, self._observer.remembered))
 
     def _show(
         self, diagnosis: Diagnosis, here: WriteStamp, node: str, identity: NodeIdentity
@@ -241,10 +252,12 @@ class Daemon:
         if (new_settings := source_settings(config)) == self._source_settings:
             old.reconfigure(config)
         else:
+            evidence = self._evidence()
             self._observer = Observer(
                 config, rulebook, self._inbox, self._log, self._supervisor, old.source_components
             )
             self._observer.node.clone = old.node.clone
+            self._observer.carry_over(evidence, old.stalled_before)
             self._source_settings = new_settings
             old.stop()
             self._observer.start()

@@ -15,6 +15,7 @@ from nodeprobe.daemon.log import DaemonLog
 from nodeprobe.daemon.source_readers import SourceReaders
 from nodeprobe.daemon.supervisor import Supervisor
 from nodeprobe.daemon.warmup import SILENT_SOURCE, WarmUp
+from nodeprobe.diagnosis import remembered
 from nodeprobe.diagnosis.diagnose import diagnose
 from nodeprobe.diagnosis.recovering import assess
 from nodeprobe.errors import UserError
@@ -22,7 +23,9 @@ from nodeprobe.model.check_run import CheckKey, CheckRun
 from nodeprobe.model.component_state import ComponentState
 from nodeprobe.model.diagnosis import Diagnosis
 from nodeprobe.model.host import Host
+from nodeprobe.model.join import JoinStage, JoinWait
 from nodeprobe.model.observations import Lines, Moment, Observation, Reach, SourceStatus
+from nodeprobe.model.remembered import RememberedLog
 from nodeprobe.model.result import Status
 from nodeprobe.node.node import Node
 from nodeprobe.rulebook.rules import Rulebook
@@ -62,6 +65,8 @@ class Observer:
         self._stopped = False
         self._is_stale = False  # the last try at a diagnosis failed
         self._dropped_at = -math.inf
+        self.remembered: tuple[RememberedLog, ...] = ()  # as of the last diagnosis
+        self._stalled_before: JoinStage | None = None
         self.rereading_since: float | None = None
         self.retested = 0.0  # when the last retest that has been answered was asked for
         self._retest: tuple[float, set[CheckKey]] | None = None
@@ -90,6 +95,15 @@ class Observer:
         else:
             tick = _TICK_FOR_NOTES
         return self._diagnosed + max(_MIN_TICK, min(tick, config.grace / 4, config.settle / 2))
+
+    @property
+    def stalled_before(self) -> JoinStage | None:
+        own = self.node.diagnosis.join_wait.stalled_before
+        return own if self.warm_up.done else own or self._stalled_before
+
+    def carry_over(self, logs: tuple[RememberedLog, ...], stalled_before: JoinStage | None) -> None:
+        """Takes what an earlier observer knew, to use once the backlog is in."""
+        self.remembered, self._stalled_before = logs, stalled_before
 
     def doubts(self, now: float) -> tuple[str, ...]:
         """Why its own failures keep the diagnosis from being an all-clear."""
@@ -148,7 +162,8 @@ class Observer:
             for name in sorted(warm_up.silent):
                 why = f"no answer within {SILENT_SOURCE:.0f} s"
                 self._observe(SourceStatus(name, Reach.UNREADABLE, why))
-        self._changed |= warm_up.catch_up(now.mono)
+        if warm_up.catch_up(now.mono):
+            self._restore(now.mono)
         self._changed |= self._passed_again and not self.schedule.running
         if now.mono >= self.diagnosis_due:
             self._diagnose(now)
@@ -161,6 +176,14 @@ class Observer:
         self._conclude_retest()
         return wake
 
+    def _restore(self, now: float) -> None:
+        self._changed = True
+        try:
+            remembered.restore(self.node, self.remembered, now)
+        except Exception as error:  # a restart would only meet the same file again
+            self._dropped_at = now
+            self._supervisor.failed("reading of the saved evidence", error)
+
     def _conclude_retest(self) -> None:
         if self._retest and not self._changed and self.rereading_since is None:
             asked, keys = self._retest
@@ -171,9 +194,13 @@ class Observer:
         node, before = self.node, self.node.diagnosis
         self._changed, self._passed_again, self._diagnosed = False, False, now.mono
         self._marked = node.logs.marked
+        if not self.warm_up.done and (stage := self.stalled_before):
+            node.diagnosis = replace(before, join_wait=JoinWait(before.join_wait.since, stage))
         try:
             node.diagnosis = diagnose(node, now, grace=node.config.grace)
             node.diagnosis = after = assess(node, now, in_daemon=True)
+            if self.warm_up.caught_up is not None:
+                self.remembered = remembered.remember(node, now.mono)
         except Exception as error:  # the last diagnosis stands, so nothing resolves by mistake
             self._is_stale = True
             self._supervisor.failed("diagnosis", error, self._note_change)

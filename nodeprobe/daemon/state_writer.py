@@ -22,6 +22,8 @@ from nodeprobe.state.status_file import HEARTBEAT, Publisher
 
 _RETRY = 5.0
 _MIN_GAP = 1.0
+_CLOCK_STEP = 2.0
+_MAX_LAG = 60.0  # of the stored time of a repeating error, for a daemon that is killed
 
 
 class StateWriter:
@@ -35,23 +37,29 @@ class StateWriter:
         self._screen = login_screen.LoginScreen() if has_screen else None
         self._saved: object = None
         self._saved_at = self._shown_at = -math.inf
+        self._saved_offset = 0.0
         self._shown: object = None
 
     def save(self, state: state_file.SavedState, *, force: bool = False) -> float:
-        """Writes only if a notice depends on the change. Returns when to be called again."""
+        """Writes only if a notice may depend on the change. Returns when to be called again."""
         now = state.stamp.mono
         fingerprint = (
-            [(each.id, each.revision, each.parent, each.peak) for each in state.incidents],
+            [(e.id, e.revision, e.parent, e.peak, e.reason) for e in state.incidents],
+            _last_seen(state),
+            state.stalled_before,
             repr(state.sinks),
             dict(state.source_components),
             state.joined,
         )
+        # After a reboot, only the wall clock tells how old the file is.
+        offset = state.stamp.wall - now
+        force |= bool(state.logs) and abs(offset - self._saved_offset) > _CLOCK_STEP
         retry_at = self._saved_at + _RETRY if "state" in self.problems else math.inf
         if fingerprint == self._saved and now < retry_at and not force:
             return retry_at
         if fingerprint != self._saved:
             self._shown_at = -math.inf  # `status` must not lag behind a notice
-        self._saved, self._saved_at = fingerprint, now
+        self._saved, self._saved_at, self._saved_offset = fingerprint, now, offset
         self.state_worker.submit(
             partial(self._write_state, files.dump(state.record())), "state writer"
         )
@@ -139,3 +147,15 @@ class StateWriter:
         if what not in self.problems:
             self._log.write(f"{what}_unwritten", problem, Priority.WARNING)
         self.problems[what] = problem
+
+
+def _last_seen(state: state_file.SavedState) -> list[tuple[str, str, float]]:
+    """When each fault was last logged, roughly: the file is not worth writing for every line."""
+    faults = {each.finding.id for each in state.incidents if each.finding.is_fault}
+    seen = []
+    for log in state.logs:
+        streaks = [(e.rule, e.streak, e.ttl) for e in log.errors if e.finding in faults]
+        for name, streak, ttl in streaks + ([("", log.exits, math.inf)] if log.exits else []):
+            lag = max(_MIN_GAP, min(_MAX_LAG, ttl / 4))
+            seen.append((log.component, name, (log.at - streak.last) // lag))
+    return seen

@@ -64,7 +64,8 @@ def diagnose_saved(node: Node) -> Diagnosis:
 def _diagnose(ctx: DiagnosisContext) -> Diagnosis:
     node, logs = ctx.node, from_logs(ctx)
     stopped = collected.expire(ctx, logs)
-    logged = [kept for each in logs.holding if (kept := _reviewed_line(ctx, *each))]
+    reviewed = [(kept, each[1]) for each in logs.holding if (kept := _reviewed_line(ctx, *each))]
+    logged = [result for result, _ in reviewed]
     checked = [kept for each in from_checks(ctx) if (kept := _reviewed_check(ctx, each))]
     found = [*checked, *from_settings(ctx), *logged]
     ctx = replace(ctx, join=progress(ctx, found))
@@ -99,6 +100,7 @@ def _diagnose(ctx: DiagnosisContext) -> Diagnosis:
         join_wait=join_wait,
         logged=tuple(result for result in logged if result.is_fault),
         cleared_lines=frozenset(logs.cleared_lines),
+        holding_lines={(e.hit.case.id, e.last.order): result.id for result, e in reviewed},
     )
 
 

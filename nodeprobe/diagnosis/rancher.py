@@ -181,7 +181,7 @@ def no_roles(ctx: DiagnosisContext, found: Sequence[Result]) -> Iterator[Result]
         )
         needs_none = _ROLE_FLAG.search(arguments) or _NO_ROLE_NEEDED.search(arguments)
         over = history.latest(SignalName.PLANNED) or ctx.run_state(component) is RunState.STOPPED
-        if "--server" in arguments and roleless and not (needs_none or over):
+        if "--server" in arguments and roleless and not (needs_none or over or ctx.join.was_joined):
             values = component_values(ctx, component)
             summary = (
                 f"{component} registered this node with no role, so it is given nothing to run."

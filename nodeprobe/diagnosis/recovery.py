@@ -2,7 +2,7 @@
 
 from nodeprobe.diagnosis import run_once
 from nodeprobe.diagnosis.context import DiagnosisContext
-from nodeprobe.diagnosis.health import shows_recovery
+from nodeprobe.diagnosis.health import kubelet_is_healthy, shows_recovery
 from nodeprobe.formats.urls import split_endpoint
 from nodeprobe.logs.history import REPEATS, History, SignalMatch
 from nodeprobe.logs.occurrences import ErrorOccurrence
@@ -20,6 +20,7 @@ _ROUTINE_QUIET = 60.0
 _ONE_OFF = 120.0  # how long an error that does not repeat is worth reporting
 _BLIP = 120.0  # a server's restart takes less
 _MAX_BACK_OFF = 330.0  # kubelet's, between two starts of a container
+_MAX_UNSEEN = 86400.0
 _IN_FLIGHT = 10.0  # an error this soon after a probe passed may be of an earlier request
 
 
@@ -30,6 +31,8 @@ def ending(
     history, run_state = ctx.histories[component], ctx.run_state(component)
     if run_once.is_overtaken(ctx, occurrence):
         return Ending.RECOVERED
+    if why := _missed_ending(ctx, occurrence):
+        return why
     if run_once.never_ages(ctx, occurrence):
         return Ending.RECOVERED if _superseded(history, occurrence) else None
     down = occurrence.fatal and run_state is RunState.DOWN
@@ -46,6 +49,16 @@ def ending(
     ):
         return Ending.RECOVERED
     return Ending.EXPIRED if not down and _aged(ctx, occurrence, run_state) else None
+
+
+def _missed_ending(ctx: DiagnosisContext, occurrence: ErrorOccurrence) -> Ending | None:
+    """An error that never ages, and whose lines are gone: the line that ended it may be too."""
+    never_ages = occurrence.ttl == FOREVER or run_once.never_ages(ctx, occurrence)
+    if not (ctx.now and occurrence.last.order < 0 and never_ages):
+        return None
+    if occurrence.hit.case.waiting and kubelet_is_healthy(ctx):
+        return Ending.RECOVERED
+    return Ending.EXPIRED if ctx.now.mono - ctx.node.restored_at > _MAX_UNSEEN else None
 
 
 def _was_cleared(ctx: DiagnosisContext, history: History, occurrence: ErrorOccurrence) -> bool:

@@ -39,6 +39,8 @@ class Diagnosis:
     join_wait: JoinWait = field(default_factory=JoinWait)
     logged: tuple[Result, ...] = ()  # the logged faults that still hold, before they are merged
     cleared_lines: frozenset[tuple[str, int]] = frozenset()  # recovered: each id and Mark.order
+    # The lines that still hold, named as above, and the id under which each is reported.
+    holding_lines: Mapping[tuple[str, int], str] = field(default_factory=dict)
     recoveries: Mapping[Key, Recovery] = field(default_factory=dict)  # of causes and their symptoms
     outlast_probe: frozenset[Key] = frozenset()  # logged again after a probe had passed
     next_try: float = 0.0  # monotonic: by then a recovering fault would be logged again

@@ -16,6 +16,7 @@ from nodeprobe.model.finding import Confidence, Ending, Finding, Key, Severity
 from nodeprobe.model.join import Join, JoinStage, JoinState, ReachedStage
 from nodeprobe.model.observations import Reach
 from nodeprobe.model.recovery import Recovery
+from nodeprobe.model.remembered import RememberedError, RememberedLog, Streak
 from nodeprobe.model.timeline import EntryKind, IncidentBrief, Timeline, TimelineEntry
 from nodeprobe.state.stamp import WriteStamp
 
@@ -168,12 +169,79 @@ class JoinedRecord:
 
 
 @dataclass(frozen=True, slots=True)
+class StreakRecord:
+    count: int
+    first: float
+    last: float
+    run_started: float | None = None
+
+    @classmethod
+    def of(cls, streak: Streak) -> Self:
+        return cls(**_same_fields(cls, streak))
+
+    def load(self) -> Streak:
+        return Streak(**_same_fields(self, self))
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorRecord:
+    finding: str
+    rule: str
+    quotes: tuple[str, ...]
+    streak: StreakRecord
+    case: str = ""
+    values: dict[str, str] = field(default_factory=dict)
+    context: str = ""
+    party: str = ""
+    sandbox: str = ""
+    order: int = 0
+    fatal: bool = False
+    mixed: bool = False
+
+    @classmethod
+    def of(cls, error: RememberedError) -> Self:
+        return cls(**_same_fields(cls, error, "streak"), streak=StreakRecord.of(error.streak))
+
+    def load(self) -> RememberedError:
+        return RememberedError(**_same_fields(self, self, "streak"), streak=self.streak.load())
+
+
+@dataclass(frozen=True, slots=True)
+class LogRecord:
+    component: str
+    at: float
+    errors: tuple[ErrorRecord, ...] = ()
+    exits: StreakRecord | None = None
+    exit_status: str = ""
+    supervisor: str = ""
+    facts: dict[str, str] = field(default_factory=dict)
+    signals: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, log: RememberedLog) -> Self:
+        return cls(
+            **_same_fields(cls, log, "errors", "exits"),
+            errors=tuple(map(ErrorRecord.of, log.errors)),
+            exits=StreakRecord.of(log.exits) if log.exits else None,
+        )
+
+    def load(self) -> RememberedLog:
+        return RememberedLog(
+            **_same_fields(self, self, "errors", "exits"),
+            errors=tuple(each.load() for each in self.errors),
+            exits=self.exits.load() if self.exits else None,
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class StateRecord:
     stamp: StampRecord
     incidents: tuple[IncidentRecord, ...] = ()
     sinks: dict[str, SinkRecord] = field(default_factory=dict)
     carried: dict[str, tuple[str, ...]] = field(default_factory=dict)  # components, by source
     joined: JoinedRecord | None = None
+    logs: tuple[LogRecord, ...] = ()
+    stalled_before: JoinStage | None = None
 
 
 @dataclass(frozen=True, slots=True)

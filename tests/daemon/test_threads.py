@@ -115,7 +115,9 @@ Tracker.forget = lambda *_: {}["hunter2"]
 
 
 @pytest.mark.parametrize(
-    "fault", [PLANT.format("at_start=lambda name: name == 'state'"), BROKEN_LOOP], ids=["thread", "loop"]
+    "fault",
+    [PLANT.format("at_start=lambda name: name == 'state'"), BROKEN_LOOP],
+    ids=["thread", "loop"],
 )
 def test_an_error_that_nothing_catches_ends_the_daemon_to_be_restarted(rig, fault):
     daemon = rig.sabotaged(fault)
