@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 
 from nodeprobe.components.table import COMPONENTS
 from nodeprobe.logs.host_names import short_name
+from nodeprobe.saved.file_names import ARCHIVE
 from nodeprobe.saved.listing import InputFile
+from nodeprobe.saved.pod_logs import is_pod_folder
 from nodeprobe.text.names import shared_folders
 
 _ROLE = r"worker|node|master|cp|control-?plane"
 _WORKLOAD = r".*(?:(?:calico|csi|ovnkube)-node|node[-_](?:agent|exporter|local|modules|problem))"
 _NODE_FOLDER = re.compile(rf"^(?!{_WORKLOAD}).*(?<![a-z])(?:{_ROLE})(?![a-z])", re.IGNORECASE)
 _NODE_IN_FILE = re.compile(rf"(?<![a-z])(?:{_ROLE}|server|vm|host)[-_]?\d{{1,3}}(?![a-z\d])", re.I)
-_ARCHIVE_SUFFIX = re.compile(r"\.(?:tar\.gz|tgz|tar)$")
+_ARCHIVE_SUFFIX = re.compile(f"{ARCHIVE}+$")
 _OF_PODS = ("pods", "containers", "podlogs", "containerlogs")
-_POD_FOLDER = re.compile(r"[a-z0-9-]+_[a-z0-9.-]+_[0-9a-f-]{32,36}|[0-9a-f]{64}")
 _PROGRAMS = frozenset({*COMPONENTS, *_OF_PODS, "journal", "journald", "syslog"})
 _SYSTEM_FOLDERS = frozenset(
     {"agent", "var", "log", "logs", "lib", "etc", "run", "opt", "systemlogs"}
@@ -56,7 +57,7 @@ class _Folder:
     @property
     def is_a_programs(self) -> bool:
         name = re.sub(r"[-_]logs?$", "", _stem(self.name).lower())
-        return name in _PROGRAMS or bool(_POD_FOLDER.fullmatch(name))
+        return name in _PROGRAMS or is_pod_folder(name)
 
     @property
     def is_a_part(self) -> bool:
@@ -67,7 +68,7 @@ class _Folder:
     @property
     def is_one_machines(self) -> bool:
         """Whether it holds one machine's pods, or its root, as an sosreport does."""
-        if self.name.rpartition("/")[2] in _OF_PODS or _POD_FOLDER.fullmatch(self.name):
+        if self.name.rpartition("/")[2] in _OF_PODS or is_pod_folder(self.name):
             return True
         var = self.folders.get("var")
         if not (var and "log" in var.folders) or self._holds_an_argument():

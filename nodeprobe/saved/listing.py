@@ -4,20 +4,24 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
 
 from nodeprobe.errors import UserError
-from nodeprobe.saved.inputs import MAX_MEMBERS, STANDARD_INPUT, Saved, open_path, stream_of
+from nodeprobe.saved.archives.members import MAX_MEMBERS
+from nodeprobe.saved.file_names import COMPRESSED
+from nodeprobe.saved.inputs import STANDARD_INPUT, Saved, open_path
 from nodeprobe.saved.spool import Piece, Spool, SpoolFull
+from nodeprobe.saved.streams import stream_of
 from nodeprobe.text.names import natural
 
 _PIPE_PREVIEW = 64 << 20
 _SHARE = 0.25  # of the spool, for members that could be read from their archive again
-_ROTATED = re.compile(r"(.+?)(?:\.([0-9]{1,3})|[-.](20[0-9]{6}(?:-?[0-9]{2,10})?))?(?:\.gz)?", re.S)
+_ROTATED = re.compile(
+    rf"(.+?)(?:\.([0-9]{{1,3}})|[-.](20[0-9]{{6}}(?:-?[0-9]{{2,10}})?))?(?:{COMPRESSED})?", re.S
+)
 _EARLIER = re.compile(r"(?<![a-z])(?:before|old|prev|previous)(?![a-z])")
-_FINDER_FILE = re.compile(r"(?:^|/)(?:\._[^/]*|\.DS_Store)$")  # macOS adds these
 
 Opener = Callable[[], AbstractContextManager[Saved]]
 
@@ -29,6 +33,7 @@ class InputFile:
     open: Opener | None = None  # None: there is nothing to read, but `problems`
     preview: Opener | None = None  # for a pipe, which `open` reads once: its start
     is_text: bool = False
+    binary_kind: str = ""
     archives: tuple[str, ...] = ()  # the names of those that it is in, outermost first
     place: int = 0  # in its archive, if there was no room to take it out; otherwise 0
     problems: list[str] = field(default_factory=list)
@@ -56,28 +61,6 @@ def _oldest_first(name: str) -> tuple[object, ...]:
     return not _EARLIER.search(stem), natural(stem), not date, date, -age
 
 
-def paths_in(inputs: list[str], problems: list[InputFile]) -> dict[str, bool]:
-    """Each file once, with whether the user named it."""
-
-    def note(error: OSError) -> None:
-        name = str(error.filename)
-        problems.append(InputFile(name, problems=[f"{name}: {error.strerror}"]))
-
-    found = {os.path.abspath(path): (path, True) for path in sorted(inputs)}
-    for folder in filter(os.path.isdir, sorted(set(inputs) - {STANDARD_INPUT})):
-        found.pop(os.path.abspath(folder), None)
-        # The folder that holds it may be a collection's, and so needs a name.
-        top = (
-            folder if "/" in folder.rstrip("/") or folder.startswith((".", "/")) else f"./{folder}"
-        )
-        for parent, folders, names in os.walk(top, onerror=note):
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            for path in filter(os.path.isfile, (os.path.join(parent, name) for name in names)):
-                if not _FINDER_FILE.search(path):
-                    found.setdefault(os.path.abspath(path), (path, False))
-    return dict(sorted(found.values()))
-
-
 class Lister:
     def __init__(self, spool: Spool, pipes: ExitStack) -> None:
         self._spool, self._pipes = spool, pipes
@@ -88,11 +71,11 @@ class Lister:
         try:
             if path == STANDARD_INPUT or not os.path.isfile(path):
                 saved = self._pipes.enter_context(reopen())
-                return self._members(saved, None) if saved.is_tar else [self._pipe(saved)]
+                return self._members(saved, None) if saved.is_archive else [self._pipe(saved)]
             with reopen() as saved:
-                if saved.is_tar:
+                if saved.is_archive:
                     return self._members(saved, _Rereader(reopen, self._pipes))
-                return [InputFile(path, asked_for, reopen, is_text=saved.is_text)]
+                return [_listed(saved, reopen)]
         except UserError as error:
             if asked_for:
                 raise
@@ -111,7 +94,7 @@ class Lister:
                 break
         whole = partial(self._replay, saved, pieces, rest, saved.problems)
         start = partial(self._replay, saved, pieces, iter(()), [])
-        return InputFile(saved.name, True, whole, start, saved.is_text)
+        return replace(_listed(saved, whole), preview=start)
 
     def _replay(
         self, saved: Saved, pieces: list[Piece], rest: Iterator[bytes], problems: list[str]
@@ -121,19 +104,20 @@ class Lister:
 
     def _members(self, archive: Saved, rereader: "_Rereader | None") -> list[InputFile]:
         files: list[InputFile] = []
-        for place, (saved, archives) in enumerate(_leaves(archive, (), files), 1):
+        for place, (saved, archives) in enumerate(_leaves(archive, ()), 1):
             if place > MAX_MEMBERS:
                 raise UserError(f"{archive.name}: refused: it has over {MAX_MEMBERS:,} members")
-            if _FINDER_FILE.search(saved.name):
+            if saved.problems and not saved.head:
+                files.append(InputFile(saved.name, archives=archives, problems=saved.problems))
                 continue
-            file = InputFile(saved.name, is_text=saved.is_text, archives=archives)
+            file = replace(_listed(saved, None), archives=archives)
             size = self._spool.size
             try:
                 file.open = self._taken_out(saved, _SHARE if rereader else 1)
             except SpoolFull as full:
                 self._spool.size = size
                 if rereader:
-                    file.open, file.place = partial(rereader.open, place), place
+                    file.open, file.place = partial(rereader.open, place, file.name), place
                 else:
                     file.problems.append(f"{saved.name}: {full}")
             files.append(file)
@@ -153,18 +137,23 @@ class Lister:
         return nullcontext(Saved(name, head, stream, False, 1, list(problems)))
 
 
-def _leaves(
-    archive: Saved, outer: tuple[str, ...], damaged: list[InputFile]
-) -> Iterator[tuple[Saved, tuple[str, ...]]]:
-    """Each member that is no archive, with the archives that it is in."""
+def _listed(saved: Saved, opener: Opener | None) -> InputFile:
+    return InputFile(saved.name, saved.asked_for, opener, None, saved.is_text, saved.binary_kind)
+
+
+def _leaves(archive: Saved, outer: tuple[str, ...]) -> Iterator[tuple[Saved, tuple[str, ...]]]:
+    """Each member that is no archive, with the archives that it is in.
+
+    What a damaged archive has lost comes as an empty member, whose name ends in a slash.
+    """
     within = (*outer, archive.name)
     for member in archive.members():
-        if member.is_tar:
-            yield from _leaves(member, within, damaged)
+        if member.is_archive:
+            yield from _leaves(member, within)
         else:
             yield member, within
     if archive.problems:
-        damaged.append(InputFile(f"{archive.name}/", archives=within, problems=archive.problems))
+        yield replace(archive, name=f"{archive.name}/", head=b""), within
 
 
 class _Rereader:
@@ -176,13 +165,13 @@ class _Rereader:
         self._place = MAX_MEMBERS + 1
 
     @contextmanager
-    def open(self, place: int) -> Iterator[Saved]:
+    def open(self, place: int, name: str) -> Iterator[Saved]:
         if place <= self._place:
             self._stack.close()
-            self._leaves = _leaves(self._stack.enter_context(self._reopen()), (), [])
+            self._leaves = _leaves(self._stack.enter_context(self._reopen()), ())
             self._place = 0
         found = next(islice(self._leaves, place - self._place - 1, None), None)
         self._place = place
-        if not found:
+        if not found or found[0].name != name:
             raise UserError("an archive changed while it was being read")
         yield found[0]

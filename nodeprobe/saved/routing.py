@@ -1,6 +1,5 @@
 """Gives each input file to its reader: a bundle's, the log collector's, or that of plain logs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from contextlib import ExitStack, closing
@@ -18,18 +17,15 @@ from nodeprobe.model.node_report import NodeReport
 from nodeprobe.rulebook.rules import Rulebook
 from nodeprobe.saved import bundle, problems
 from nodeprobe.saved.collector import layout
+from nodeprobe.saved.file_names import is_login_record
 from nodeprobe.saved.inputs import Saved
-from nodeprobe.saved.listing import InputFile, Lister, paths_in
+from nodeprobe.saved.listing import InputFile, Lister
+from nodeprobe.saved.paths import paths_in
 from nodeprobe.saved.plain_logs import PlainLogs
+from nodeprobe.saved.pod_logs import namespace_of
 from nodeprobe.saved.spool import Spool
 from nodeprobe.saved.threads import without_threads
 from nodeprobe.text.redact import Secrets, printable
-
-# As /var/log/pods and /var/log/containers name a pod's logs: its namespace is in the path.
-_POD_LOG = re.compile(
-    r"(?:^|/)([a-z0-9-]+)_[a-z0-9.-]+_[0-9a-f-]{32,36}/[^/]+/\d+\.log"
-    r"|(?:^|/)[a-z0-9.-]+_([a-z0-9-]+)_[a-z0-9-]+-[0-9a-f]{64}\.log"
-)
 
 
 class _Collection(Protocol):
@@ -162,9 +158,10 @@ def _as_a_log(file: InputFile) -> InputFile | None:
     if not file.open:
         return file
     if file.is_text:
-        pod = None if file.asked_for else _POD_LOG.search(file.name)
-        is_a_workloads = pod and (pod[1] or pod[2]) not in ("cattle-system", "kube-system")
-        return None if is_a_workloads else file
+        namespace = "" if file.asked_for else namespace_of(file.name)
+        return file if namespace in ("", "cattle-system", "kube-system") else None
     if file.asked_for:
-        raise UserError(f"{file.name}: a binary file, not a log (gzip and tar can be read)")
-    return replace(file, open=None, problems=[f"{file.name}: a binary file"])
+        kind = file.binary_kind or "zip, tar, gzip, bzip2, xz and zstd can be read"
+        raise UserError(f"{file.name}: a binary file, not a log ({kind})")
+    problem = f"{file.name}: a binary file" + f" ({file.binary_kind})" * bool(file.binary_kind)
+    return replace(file, open=None, problems=[] if is_login_record(file.name) else [problem])

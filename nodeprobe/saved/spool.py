@@ -5,13 +5,13 @@ import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, KeysView
+from contextlib import contextmanager
 from typing import IO
 
-from nodeprobe.saved.inputs import stream_of
+from nodeprobe.saved.streams import CHUNK_SIZE, stream_of
 
 _IN_MEMORY = 1 << 20
 _MAX_SIZE = 4 << 30
-_CHUNK_SIZE = 1 << 16
 _BUFFER_SIZE = 4 << 20
 _LINE_OVERHEAD = 64  # bytes that Python needs for a string
 
@@ -21,6 +21,27 @@ Piece = bytes | range  # the bytes, or their place in the file
 class SpoolFull(Exception):
     def __str__(self) -> str:
         return "there is no room for a temporary file; set TMPDIR to a folder that has some"
+
+
+def _room() -> int:
+    """This may be a node, which must not be left with a full disk."""
+    return min(_MAX_SIZE, shutil.disk_usage(tempfile.gettempdir()).free // 4)
+
+
+@contextmanager
+def temporary_copy(chunks: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    """A file that can seek. Raises SpoolFull."""
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY, buffering=0) as file:
+        room = 0
+        try:
+            for chunk in chunks:
+                size = file.tell() + len(chunk)
+                is_too_large = size > _IN_MEMORY and size > (room := room or _room())
+                if is_too_large or file.write(chunk) < len(chunk):
+                    raise SpoolFull
+        except OSError:
+            raise SpoolFull from None
+        yield file
 
 
 class Spool:
@@ -46,8 +67,7 @@ class Spool:
     def _write(self, data: bytes, share: float) -> None:
         try:
             if not self._file:
-                # This may be a node, which must not be left with a full disk.
-                self._limit = min(_MAX_SIZE, shutil.disk_usage(tempfile.gettempdir()).free // 4)
+                self._limit = _room()
                 self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             fits = self.size + len(data) <= self._limit * share
             if not fits or os.pwrite(self._file.fileno(), data, self.size) < len(data):
@@ -61,8 +81,8 @@ class Spool:
             if isinstance(piece, bytes):
                 yield piece
             elif self._file:
-                for at in piece[::_CHUNK_SIZE]:
-                    yield os.pread(self._file.fileno(), min(_CHUNK_SIZE, piece.stop - at), at)
+                for at in piece[::CHUNK_SIZE]:
+                    yield os.pread(self._file.fileno(), min(CHUNK_SIZE, piece.stop - at), at)
 
     def close(self) -> None:
         if self._file:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from nodeprobe.logs.match import LineMatcher
 from nodeprobe.logs.thread.excerpts import excerpts
 from nodeprobe.model.node_report import NodeReport
-from nodeprobe.saved.inputs import Saved, stream_of
+from nodeprobe.saved.inputs import Saved
 from nodeprobe.saved.listing import InputFile
+from nodeprobe.saved.streams import stream_of
 
 _WRITTEN = (".txt", ".md", ".eml")  # in a folder, only these may be threads
 

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import re
 
 
 def _decode_as_cp1252(error: UnicodeError) -> tuple[str, int]:
@@ -18,8 +17,7 @@ def decoder_for(head: bytes) -> codecs.IncrementalDecoder:
 
     A log may mix UTF-8 with Windows-1252, so that is decided byte by byte.
     """
-    # Its detection holds for any text that starts with a BOM or a Latin character. A log that was
-    # truncated under its writer starts with zeros.
-    encoding = json.detect_encoding(re.sub(rb"^\0{4,}", b"", head))
+    # Its detection holds for any text that starts with a BOM or a Latin character.
+    encoding = json.detect_encoding(head)
     errors = "cp1252" if encoding.startswith("utf-8") else "replace"
     return codecs.getincrementaldecoder(encoding)(errors)

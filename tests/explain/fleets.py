@@ -3,11 +3,14 @@
 import contextlib
 import io
 import json
+import subprocess
 import tarfile
+import zipfile
 from unittest import mock
 
 from nodeprobe.cli import main, setup
 from nodeprobe.config import Config
+from tests import needs
 from tests.diagnosis.feeding import BOOK
 from tests.logs.samples import clock, logrus
 
@@ -87,6 +90,18 @@ def tar(files, mode="w:gz"):
     return packed.getvalue()
 
 
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
+    return packed.getvalue()
+
+
+def zstd(data, *options):
+    return subprocess.check_output([needs.program("zstd"), "-q", *options], input=data)
+
+
 def write(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -102,6 +117,14 @@ def run(folder, *arguments):
         contextlib.redirect_stderr(io.StringIO()) as err,
     ):
         return main(["explain", *arguments]), out.getvalue(), err.getvalue()
+
+
+def refusal(folder, content):
+    """The one line with which that input is turned down."""
+    write(folder, {"input": content})
+    status, out, error = run(folder, "input")
+    assert (status, out, error.count("\n")) == (2, "", 1)
+    return error
 
 
 def report(folder, files, *names):

@@ -3,15 +3,13 @@
 import gzip
 import json
 import random
-import resource
-import subprocess
-import sys
 
 import pytest
 
 from nodeprobe.cli import main, setup
 from nodeprobe.config import Config
 from tests.diagnosis.feeding import BOOK
+from tests.explain import capped
 from tests.explain.log_forms import LOG_FORMS, text
 from tests.logs import samples as logs
 from tests.logs.samples import agent_start, dial, klog, logrus
@@ -129,17 +127,7 @@ def test_a_damaged_gzip_file_gives_what_it_holds_and_says_so(explain):
 
 
 def explain_with_limits(stream):
-    """Runs `explain` on a stream, limited to 200 MiB of address space and 60 CPU seconds."""
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (200 << 20, 200 << 20))
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-
-    command = [sys.executable, "-m", "nodeprobe", "explain", "--json", "-"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, preexec_fn=limit, **pipes) as process:
-        process.stdin.writelines(stream)
-        return json.loads(process.communicate()[0])
+    return json.loads(capped.explain("-", stdin=stream).stdout)
 
 
 def test_input_larger_than_memory_is_streamed_and_an_endless_line_is_cut():

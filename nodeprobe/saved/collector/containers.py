@@ -15,10 +15,10 @@ from nodeprobe.saved.collector.layout import DISTRIBUTION_FOLDERS
 from nodeprobe.saved.collector.listings import Listings
 from nodeprobe.saved.collector.spool import MAX_SETTINGS, FileSpool
 from nodeprobe.saved.collector.system_logs import Log
+from nodeprobe.saved.pod_logs import pod_log
 from nodeprobe.sources import containers
 
-_POD_LOG = re.compile(rf"(?:{DISTRIBUTION_FOLDERS})/podlogs/(.+)")
-_OF_RUNTIME = re.compile(r"([^/_]+)_([^/_]+)_[^/]+/([^/]+)/(\d{1,9})\.log[^/]*")
+_IN_PODLOGS = re.compile(rf"(?:{DISTRIBUTION_FOLDERS})/podlogs/(.+)")
 _OF_KUBECTL = re.compile(r"(kube-system|cattle-system)-([^/_]+?)(-previous)?")
 _OF_DOCKER = re.compile(r"k8s_([^/_]+)_([^/_]+)_([^/_]+)_[^/_]+_(\d{1,9})")
 _CONTAINER = re.compile(r"(?:rke|k8s)/containerlogs/(kubelet|etcd)|rancher/containerlogs/(\w+)-\w+")
@@ -52,11 +52,11 @@ def container_of(path: str) -> Container | None:
     if found := _CONTAINER.fullmatch(path):
         kinds = {"agent": rancher.AGENT.name, "server": rancher.SERVER.name}
         container, run = Container(found[1] or kinds.get(found[2], ""), name=path), 0
-    elif not (log := _POD_LOG.fullmatch(path)):
+    elif not (log := _IN_PODLOGS.fullmatch(path)):
         return None
-    elif found := _OF_RUNTIME.fullmatch(log[1]):
-        component = containers.of_pod(found[1], found[2], found[3])
-        container, run = Container(component, found[1], found[2]), int(found[4])
+    elif own := pod_log(log[1]):
+        component = containers.of_pod(own.namespace, own.pod, own.container)
+        container, run = Container(component, own.namespace, own.pod), own.run
     elif found := _OF_DOCKER.fullmatch(log[1]):
         component = containers.of_pod(found[3], found[2], found[1]) * (found[1] != "POD")
         container, run = Container(component, found[3], found[2]), int(found[4])
@@ -81,7 +81,7 @@ def _of_pod_name(namespace: str, pod: str) -> str:
 
 
 def is_pod_log(path: str) -> bool:
-    return bool(_POD_LOG.fullmatch(path))
+    return bool(_IN_PODLOGS.fullmatch(path))
 
 
 def details_path(log: str) -> str:

@@ -2,6 +2,8 @@
 
 import re
 
+from nodeprobe.saved.file_names import ARCHIVE
+
 # RKE1's was k8s until 2023. A collector that runs in a pod gathers no node's own files.
 DISTRIBUTION_FOLDERS = "rke2|k3s|rke|k8s|kubeadm|pod"
 _DATE = r"-\d{4}-\d\d-\d\d_\d\d_\d\d_\d\d"
@@ -24,5 +26,5 @@ def root_of(path: str) -> str | None:
 
 def name_in(root: str) -> str:
     """The host's name, if the folder or archive is still called as the collector called it."""
-    found = re.fullmatch(rf"(.+){_DATE}(?:\.tar\.gz)?", root.rpartition("/")[2])
+    found = re.fullmatch(rf"(.+){_DATE}{ARCHIVE}?", root.rpartition("/")[2])
     return found[1] if found else ""

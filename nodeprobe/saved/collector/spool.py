@@ -4,8 +4,8 @@ import gzip
 import zlib
 from collections.abc import Iterable, Iterator
 
-from nodeprobe.saved.inputs import stream_of
 from nodeprobe.saved.spool import Piece, Spool
+from nodeprobe.saved.streams import stream_of
 
 _MAX_TEXT = 8 << 20  # bytes of a command's output
 MAX_SETTINGS = 128 << 10  # bytes of a file that may come many times

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from nodeprobe.logs.attribution import named_in
 from nodeprobe.saved.collector.clock import NodeClock, time_of
 from nodeprobe.saved.collector.spool import FileSpool
+from nodeprobe.saved.file_names import COMPRESSED
 
-_ROTATED = r"(?:[.-][\d.T-]+)?(?:\.log)?(?:\.gz)?"
+_ROTATED = rf"(?:[.-][\d.T-]+)?(?:\.log)?(?:{COMPRESSED})?"
 _JOURNAL = r"journald/(?!kubeproxy|systemd-network)[\w-]+(?:\.\w+)?"
 # They overlap. A line is taken from the first kind that covers its program at that time.
 _SYSLOGS = (

@@ -1,0 +1,1 @@
+"""Unpacks compressed files, tar and zip archives as streams, in bounded memory."""
