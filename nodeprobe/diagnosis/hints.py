@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nodeprobe.diagnosis.context import DiagnosisContext
-from nodeprobe.logs.ingest import FATAL
 from nodeprobe.logs.occurrences import ErrorOccurrence
+from nodeprobe.logs.recording import FATAL
 from nodeprobe.model.host import NAT_ADDRESS
 from nodeprobe.model.result import EvidenceStrength, Result
 from nodeprobe.rulebook.value_kinds import valid

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from nodeprobe.logs.match import Hit, Values
 from nodeprobe.logs.occurrences import ErrorOccurrence, endpoint_of
@@ -47,6 +48,12 @@ class Exits:
     began_earlier: bool = False  # a restart counter added exits from before `first`
 
 
+class Repeated(NamedTuple):
+    occurrence: ErrorOccurrence
+    window: float  # seconds for which one more line only raises its count
+    endpoints: list[str]  # its own or, if it is mixed, those that are kept apart from it
+
+
 _OccurrenceKey = tuple[RuleCase, ErrorContext | None, Party, str | None]  # None: several endpoints
 _Occurrences = dict[_OccurrenceKey, ErrorOccurrence]
 
@@ -65,6 +72,7 @@ class History:
         self.running_since: Mark | None = None  # by its process, which may log no start
         self.current = Run()
         self.runs = deque([self.current], maxlen=_MAX_RUNS)  # the latest, oldest first
+        self.revision = 0  # rises when a line that was a mere repeat may no longer be one
         self._runs_by_label: dict[str, Run] = {}
         self._trusts_restart_counter = True
 
@@ -78,6 +86,7 @@ class History:
         return self._runs_by_label[label]
 
     def _begin(self, label: str) -> Run:
+        self.revision += 1
         self._runs_by_label.pop(label, None)
         self._runs_by_label[label] = self.current = Run()
         self.runs.append(self.current)
@@ -103,6 +112,7 @@ class History:
         return self._begin(label) if dies_again or later is None or later >= 1 else run
 
     def end(self, run: Run, mark: Mark, status: str = "", restarts: int = 0) -> None:
+        self.revision += 1
         run.ended = run.ended or mark
         if run.expected_exit:
             return
@@ -149,11 +159,10 @@ class History:
         occurrence = kept.get(key)
         if occurrence and (mark.since(occurrence.last) or 0) < -1:  # from an older file
             occurrence.first = mark if occurrence.first.after(mark) else occurrence.first
-            latest = next(reversed(occurrence.quotes.items()))
-            occurrence.count(quote)
-            occurrence.show(*latest)
+            occurrence.count_older(quote)
             return False
         if not occurrence or self._is_over(occurrence, mark):
+            self.revision += 1
             occurrence = kept[key] = ErrorOccurrence(
                 self.component, hit, run, mark, mark, key[3] is None
             )
@@ -162,11 +171,27 @@ class History:
         occurrence.hit, occurrence.run, occurrence.last = hit, run, mark
         occurrence.count(quote)
         run.has_errors |= hit.case.severity is not Severity.INFO and hit.party is THIS_NODE
-        return news or occurrence.attempts <= max(REPEATS, hit.case.at_least)
+        return news or _is_new(occurrence)
+
+    def repeated(self, hit: Hit, label: str, mark: Mark) -> Repeated | None:
+        """For an error just added at that mark. None if one more would do more than count."""
+        kept = self.occurrences if hit.party is THIS_NODE else self.of_others
+        error = (hit.case, hit.context, hit.party)
+        occurrence = kept.get((*error, endpoint_of(hit))) or kept.get((*error, None))
+        if not occurrence or occurrence.last is not mark or _is_new(occurrence):
+            return None
+        if occurrence.run is not self._runs_by_label.get(label) or occurrence.run.ended:
+            return None
+        if not occurrence.mixed:
+            return Repeated(occurrence, occurrence.ttl, [endpoint_of(hit)])
+        # When one of those ends, the next endpoint takes its place.
+        apart = _kept_apart(kept, error)
+        left = (kept[key].ttl - (mark.since(kept[key].last) or 0) for key in apart)
+        return Repeated(occurrence, min(occurrence.ttl, *left), [key[3] or "" for key in apart])
 
     def _make_room(self, kept: _Occurrences, error: tuple[object, ...], mark: Mark) -> bool:
         """False if that error already holds at as many endpoints as are kept apart."""
-        alike = [key for key in kept if key[:3] == error and key[3] is not None]
+        alike = _kept_apart(kept, error)
         if len(alike) < _MAX_ENDPOINTS:
             return True
         if over := next((key for key in alike if self._is_over(kept[key], mark)), None):
@@ -184,6 +209,7 @@ class History:
 
     def add_signal(self, signal: Signal, values: Mapping[str, str], mark: Mark) -> bool:
         """Whether this is new in its run, or could clear something."""
+        self.revision += not signal.harmless
         before = self.signals.get(signal)
         first = before.first if before and mark.after(before.first) else mark
         if before and before.mark.after(mark):
@@ -221,3 +247,11 @@ class History:
     def latest(self, name: SignalName) -> SignalMatch | None:
         found = [sign for sign in self.signals.values() if sign.signal.name == name]
         return max(found, key=lambda sign: sign.mark.order, default=None)
+
+
+def _is_new(occurrence: ErrorOccurrence) -> bool:
+    return occurrence.attempts <= max(REPEATS, occurrence.hit.case.at_least)
+
+
+def _kept_apart(kept: _Occurrences, error: tuple[object, ...]) -> list[_OccurrenceKey]:
+    return [key for key in kept if key[0] is error[0] and key[:3] == error and key[3] is not None]

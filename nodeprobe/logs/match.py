@@ -123,25 +123,21 @@ class LineMatcher:
         self._matches.clear()
 
     def prefilter(self, texts: Iterable[str]) -> Iterator[str]:
-        """The few lines that could match, or are errors. Every line passes here: keep it tight."""
+        return filter(self.may_matter, texts)
+
+    def may_matter(self, text: str) -> bool:
+        """Whether it could match, or is an error. Every line passes here: keep it tight."""
         index = self._rulebook.index
-        if index.tries_every_line:
-            yield from texts
-            return
-        lacks_keywords = index.keywords.isdisjoint
-        for text in texts:
-            escaped = "\\" in text and text.count("\\") > text.count('\\"')
-            disguised = escaped or "\x1b" in text or "#01" in text or not text.isascii()
-            words = words_of(spaced(plain(text)) if disguised else text)
-            if " C | " in text:  # etcd's text form of fatal, which is no word to index
-                yield text
-                continue
-            if lacks_keywords(words):
-                continue
-            present = set(words)
-            is_fatal = not FATAL_WORDS.isdisjoint(present)
-            if is_fatal or _may_be_error(text, present) or index.candidates(present):
-                yield text
+        if index.tries_every_line or " C | " in text:  # etcd's fatal, which is no word to index
+            return True
+        escaped = "\\" in text and text.count("\\") > text.count('\\"')
+        disguised = escaped or "\x1b" in text or "#01" in text or not text.isascii()
+        words = words_of(spaced(plain(text)) if disguised else text)
+        if index.keywords.isdisjoint(words):
+            return False
+        present = set(words)
+        is_fatal = not FATAL_WORDS.isdisjoint(present)
+        return is_fatal or _may_be_error(text, present) or bool(index.candidates(present))
 
     def read(self, message: str, *, fatal: bool = False) -> LineMatch | None:
         """None: nothing matches. A fatal message is always read, to be quoted."""
@@ -172,7 +168,7 @@ class LineMatcher:
 
     def score(self, text: str) -> int:
         """How many patterns match a text."""
-        if not any(self.prefilter([text])):
+        if not self.may_matter(text):
             return 0
         return len(self._matching(parse(text).text[:_WINDOW]))
 

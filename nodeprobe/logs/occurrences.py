@@ -1,6 +1,7 @@
 """One known error: how often it was logged, for how long, and its latest lines."""
 
 import string
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from nodeprobe.logs.match import Hit
@@ -31,6 +32,7 @@ class ErrorOccurrence:
     fatal: bool = False
     quotes: dict[str, str] = field(default_factory=dict)  # by shape
     counts: dict[str, int] = field(default_factory=dict)  # by shape
+    unread: dict[str, str] = field(default_factory=dict)  # by shape, the latest line; not redacted
 
     @property
     def attempts(self) -> int:
@@ -69,18 +71,48 @@ class ErrorOccurrence:
         return (*names, SignalName.SANDBOX_STARTED) if hit.sandbox is SandboxStep.START else names
 
     def count(self, quote: str) -> None:
-        shape = quote.translate(_VARYING)[:120]
+        self.unread.pop(self._count(quote_shape(quote), quote), None)
+
+    def count_older(self, quote: str) -> None:
+        """Counts a line from an older file, which leaves the latest quote as it is."""
+        shape, latest = next(reversed(self.quotes.items()))
+        if (counted := self._count(quote_shape(quote), quote)) != shape:
+            self.unread.pop(counted, None)
+        self._show(shape, latest)
+
+    def count_unread(self, times: int, last: str, shape: str, mark: Mark) -> None:
+        """Counts lines that were not read. The last one's quote is missing until `show_as_read`."""
+        self.last = mark
+        self.unread[self._count(shape, "", times)] = last
+
+    def take_unread(self) -> list[tuple[str, str]]:
+        """The shape and line of each quote that is missing."""
+        unread, self.unread = self.unread, {}
+        return [(shape, text) for shape, text in unread.items() if shape in self.quotes]
+
+    def show_as_read(self, shape: str, quote: str, hits: Iterable[Hit]) -> None:
+        self.quotes[shape] = quote
+        if shape == next(reversed(self.quotes)):
+            self.hit = next((hit for hit in hits if hit.case is self.hit.case), self.hit)
+
+    def _count(self, shape: str, quote: str, times: int = 1) -> str:
+        """Returns the shape under which it was counted."""
         if shape not in self.counts and len(self.counts) >= _MAX_SHAPES:
             shape = next(iter(self.counts))
-        self.counts[shape] = self.counts.get(shape, 0) + 1
-        self.show(shape, quote)
+        self.counts[shape] = self.counts.get(shape, 0) + times
+        self._show(shape, quote)
+        return shape
 
-    def show(self, shape: str, quote: str) -> None:
+    def _show(self, shape: str, quote: str) -> None:
         """Makes it the last of the quotes."""
         self.quotes.pop(shape, None)
         self.quotes[shape] = quote
         if len(self.quotes) > _MAX_QUOTES:
             del self.quotes[next(iter(self.quotes))]
+
+
+def quote_shape(quote: str) -> str:
+    return quote.translate(_VARYING)[:120]
 
 
 def endpoint_of(hit: Hit) -> str:

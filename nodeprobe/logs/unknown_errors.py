@@ -15,12 +15,14 @@ _SHAPE_WITHIN = 400
 
 def shape_of(message: str) -> int:
     """The same for messages that differ only in numbers, ids and addresses."""
-    words = [word for word in words_of(message[:_SHAPE_WITHIN]) if b"0" not in word]
+    words = words_of(message[:_SHAPE_WITHIN])
+    words = [word for word in words if b"0" not in word and word.strip(b"abcdef")]
     return hash(tuple(words[:24]))
 
 
 @dataclass(eq=False, slots=True)
 class UnknownError:
+    shape: int
     quote: str  # of its first line, redacted
     first: Mark
     latest: deque[Mark]  # oldest first
@@ -41,21 +43,28 @@ class UnknownErrors:
     def get(self, shape: int) -> UnknownError | None:
         return self._by_shape.get(shape)
 
-    def add(self, shape: int, mark: Mark, quote: Callable[[], str]) -> int:
-        """Returns its count. Redacting is slow, so only a new error is quoted."""
+    def add(self, shape: int, mark: Mark, quote: Callable[[], str]) -> UnknownError | None:
+        """None if it is from an older file. Redacting is slow, so only a new error is quoted."""
         error = self._by_shape.get(shape)
         pause = (mark.since(error.last) or 0) if error else 0
-        if error and pause < -MAX_PAUSE:  # from an older file
-            return 0
+        if error and pause < -MAX_PAUSE:
+            return None
         self._by_shape.pop(shape, None)
         if error and pause <= MAX_PAUSE:
             error.latest.append(mark)
             error.count += 1
         else:
             self._make_room(mark)
-            error = UnknownError(quote(), mark, deque([mark], _MAX_MARKS))
+            error = UnknownError(shape, quote(), mark, deque([mark], _MAX_MARKS))
         self._by_shape[shape] = error
-        return error.count
+        return error
+
+    def add_repeats(self, error: UnknownError, times: int, last: Mark) -> None:
+        error.latest.extend([last] * min(times, _MAX_MARKS))
+        error.count += times
+        if not self._by_shape.pop(error.shape, None):
+            self._make_room(last)
+        self._by_shape[error.shape] = error
 
     def _make_room(self, now: Mark) -> None:
         """A flood of lines that all differ must not push out one that repeats."""

@@ -1,7 +1,7 @@
 """What the rule files say, as values. docs/writing-rules.md describes each field."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -187,6 +187,13 @@ class Rulebook:
     def has_site_rules(self) -> bool:
         cases = (case for rule in self.rules.values() for case in rule.cases)
         return any(owner.site for owner in self.signals) or any(case.site for case in cases)
+
+    @property
+    def patterns(self) -> Iterator[Pattern]:
+        for case in (case for rule in self.rules.values() for case in rule.cases):
+            yield from (*case.patterns, *case.unless)
+        for owners in (self.signals, self.contexts, self.attributions, self.parties):
+            yield from (pattern for owner in owners for pattern in owner.patterns)
 
     @cached_property
     def index(self) -> Index[RuleCase | Signal]:

@@ -1,0 +1,120 @@
+"""Counts a storm's lines without reading them.
+
+A line repeats one that was read if only its times, ids, clients' ports and addresses differ, and
+no rule or endpoint depends on those. Any new word or other number, as 401 for 503, is read.
+"""
+
+import math
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from nodeprobe.logs.address_rules import AddressCheck, AddressRules
+from nodeprobe.logs.parse import Line
+from nodeprobe.logs.shapes import Parts, Shape, Shapes, ids_in, parts_of
+from nodeprobe.logs.tallies import Tally
+from nodeprobe.logs.times import Clock, LogTime
+from nodeprobe.rulebook.rules import Rulebook
+
+# In the order of their last lines: how many, the last, and the marks taken up to it.
+Counted = dict[Tally, tuple[int, str, int]]
+
+_MAX_SAMPLES = 512
+_SLACK = 2  # seconds by which a line's first clock may differ from its time
+
+
+@dataclass(eq=False, slots=True)
+class _Sample:
+    tally: Tally
+    addresses: AddressCheck
+    clock: str  # of the latest line like it, as HH:MM:SS
+    until: str
+
+
+class Repeats:
+    def __init__(self, rulebook: Rulebook) -> None:
+        self._rulebook = rulebook
+        self._shapes = Shapes()
+        self._samples: dict[Hashable, _Sample] = {}
+        self._in_endpoints: dict[str, str] = {}  # the parts that tell errors apart
+        self._expires = math.inf  # for live lines, whose own clocks do not count
+        self._counted: Counted = {}
+        self._marks = 0
+
+    def uncounted(self, log: Hashable, texts: Iterable[str]) -> Iterator[str]:
+        """Counts the repeats, and yields the rest. Every line passes here: keep it tight."""
+        samples, find, counted = self._samples, self._shapes.find, self._counted
+        for text in texts:
+            if samples and (found := find(text)):
+                shape, parts = found
+                sample, clock = samples.get(self._key(log, text, shape, parts)), parts[shape.clock]
+                if sample and sample.clock <= clock < sample.until:
+                    addresses, tally = shape.addresses(parts), sample.tally
+                    if addresses in sample.addresses.known or sample.addresses.allows(addresses):
+                        sample.clock = clock
+                        self._marks += tally.takes_mark
+                        counted[tally] = counted.pop(tally, (0,))[0] + 1, text, self._marks
+                        continue
+            yield text
+
+    def take(self) -> tuple[Counted, int]:
+        """What has been counted since the last call, and how many marks those lines take."""
+        taken = self._counted.copy(), self._marks
+        self._counted.clear()
+        self._marks = 0
+        return taken
+
+    def expect(
+        self, log: Hashable, text: str, line: Line, tally: Tally, at: LogTime | None
+    ) -> None:
+        """Makes a line that was just read, at that time, the sample for those like it."""
+        if not (found := self._shapes.learn(text)):
+            return
+        shape, parts = found
+        clock = parts[shape.clock]
+        if line.stamp and not (clock and _agree(clock, line.stamp)):
+            return
+        if at and at.clock is Clock.MONOTONIC:
+            self._expires = min(self._expires, at.seconds + tally.window)
+        self._in_endpoints.update((p, p) for each in tally.endpoints for p in parts_of(each))
+        if len(self._samples) >= _MAX_SAMPLES:
+            self._samples.clear()
+        addresses = AddressCheck(self._address_rules, line.text, shape.addresses(parts))
+        until = _later(clock, tally.window - _SLACK) if clock else "~"
+        self._samples[self._key(log, text, shape, parts)] = _Sample(tally, addresses, clock, until)
+
+    def expire(self, now: float) -> None:
+        if now > self._expires:
+            self.forget()
+
+    def forget(self) -> None:
+        """Call this when a line may have come to mean more, as after a start or a recovery."""
+        self._samples.clear()
+        self._in_endpoints.clear()
+        self._expires = math.inf
+
+    def _key(self, log: Hashable, text: str, shape: Shape, parts: Parts) -> Hashable:
+        in_endpoints = map(self._in_endpoints.get, shape.names(parts))
+        named_ids = filter(text.__contains__, self._ids)
+        return log, shape, shape.numbers(parts), *in_endpoints, *named_ids
+
+    @cached_property
+    def _ids(self) -> tuple[str, ...]:
+        return tuple(ids_in(" ".join(each.expression for each in self._rulebook.patterns)))
+
+    @cached_property
+    def _address_rules(self) -> AddressRules:
+        return AddressRules(self._rulebook)
+
+
+def _agree(clock: str, stamp: LogTime) -> bool:
+    """Whether the line's first clock runs with its time, in whichever zone."""
+    return (
+        stamp.clock is not Clock.UPTIME and (stamp.seconds - int(clock[6:]) + 1) % 60 < 1 + _SLACK
+    )
+
+
+def _later(clock: str, seconds: float) -> str:
+    """Past midnight it reads 24:00:00 and on, which still sorts."""
+    total = int(clock[:2]) * 3600 + int(clock[3:5]) * 60 + int(clock[6:]) + max(0, int(seconds))
+    return f"{total // 3600:02}:{total // 60 % 60:02}:{total % 60:02}"

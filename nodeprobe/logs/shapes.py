@@ -1,0 +1,101 @@
+"""Recognises the lines that differ from a sample only in their times, ids and numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from operator import itemgetter
+
+from nodeprobe.logs.peers import FIRST_EPHEMERAL_PORT
+
+Parts = tuple[str, ...]  # what varies in one line, in order
+
+ADDRESS = r"\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}"
+_CLOCK = r"[0-2]\d:[0-5]\d:[0-5]\d"
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_CLIENT_PORT = r"(?:3[3-9]|[4-6]\d)\d{3}"
+_HEX_RUN = r"(?<![a-f])(?=[a-f]*+\d)[0-9a-f]"
+_PART = re.compile(
+    rf"(?P<clock>{_CLOCK})|(?P<uuid>{_UUID})|(?P<address>{ADDRESS})"
+    r"|(?P<fraction>(?:(?<=:\d\d[.,])\d{1,9}|(?<=\d\.)\d{4,9})(?![\da-f]))"
+    rf"|(?P<id>{_HEX_RUN}{{6,}})|(?P<port>(?<=:){_CLIENT_PORT})|(?P<number>\d{{1,5}})",
+    re.ASCII,
+)
+_EXPRESSIONS = {
+    "clock": _CLOCK,
+    "uuid": _UUID,
+    "address": ADDRESS,
+    "fraction": r"\d{1,9}",
+    "port": _CLIENT_PORT,
+    "number": r"\d{1,5}",
+}
+_HEX_DIGITS = b"0123456789abcdef"
+_READ_FIRST = 5  # lines of a shape; making one costs as much as reading a few
+_MAX_LINE = 2048
+_MAX_SEEN = 512
+_MAX_SHAPES = 256
+_MAX_ALIKE = 4
+
+
+def parts_of(text: str) -> list[str]:
+    return [part[0] for part in _PART.finditer(text)]
+
+
+def ids_in(expression: str) -> set[str]:
+    """The ids and client ports that a pattern spells out, where a shape takes any."""
+    found = re.findall(_HEX_RUN + "{5,}", expression)
+    return {each for each in found if len(each) > 5 or each >= str(FIRST_EPHEMERAL_PORT)}
+
+
+class Shape:
+    def __init__(self, sample: str) -> None:
+        kinds, expression, end = [], "", 0
+        for part in _PART.finditer(sample):
+            kinds.append(kind := part.lastgroup or "")
+            varying = _EXPRESSIONS.get(kind) or f"[0-9a-f]{{{len(part[0])}}}"
+            expression += f"{re.escape(sample[end : part.start()])}({varying})"
+            end = part.end()
+        # The last part is empty, and is the clock of a line that has none.
+        self.match = re.compile(f"{expression}{re.escape(sample[end:])}()", re.ASCII).fullmatch
+        self.clock = kinds.index("clock") if "clock" in kinds else -1
+        self.numbers, self.addresses = _getter(kinds, "number"), _getter(kinds, "address")
+        self.names = _getter(kinds, "uuid", "id", "address", "port")
+
+
+class Shapes:
+    """Those of the lines that have come several times."""
+
+    def __init__(self) -> None:
+        self._by_skeleton: dict[bytes, list[Shape]] = {}
+        self._seen: Counter[bytes] = Counter()
+
+    def find(self, text: str) -> tuple[Shape, Parts] | None:
+        """In a storm every line passes here: keep it tight."""
+        for shape in self._by_skeleton.get(_skeleton(text), ()):
+            if found := shape.match(text):
+                return shape, found.groups()
+        return None
+
+    def learn(self, text: str) -> tuple[Shape, Parts] | None:
+        if len(text) > _MAX_LINE:
+            return None
+        if found := self.find(text):
+            return found
+        if len(self._seen) >= _MAX_SEEN:
+            self._seen.clear()
+        self._seen[key := _skeleton(text)] += 1
+        if self._seen[key] < _READ_FIRST or len(self._by_skeleton.get(key, ())) >= _MAX_ALIKE:
+            return None
+        del self._seen[key]
+        if sum(map(len, self._by_skeleton.values())) >= _MAX_SHAPES:
+            self._by_skeleton.clear()
+        self._by_skeleton.setdefault(key, []).append(Shape(text))
+        return self.find(text)
+
+
+def _skeleton(text: str) -> bytes:
+    return text.encode(errors="replace").translate(None, _HEX_DIGITS)
+
+
+def _getter(kinds: list[str], *wanted: str) -> Callable[[Parts], Parts]:
+    """Adds the empty part twice, since itemgetter gives no tuple for one place."""
+    return itemgetter(*(at for at, kind in enumerate(kinds) if kind in wanted), -1, -1)
