@@ -130,7 +130,9 @@ def follow(watch: Watch) -> None:
                         watch.report_host(host.describe)
                 paths = [*logs, *map(posixpath.dirname, logs), status.DATA]
                 polling = any(log.needs_polling for log in logs.values())
-                if not changed.wait(paths, UNFINISHED_SECONDS if polling else MAX_SLEEP):
+                files = {n: path for path, log in logs.items() for n in log.tail.descriptors}
+                timeout = UNFINISHED_SECONDS if polling else MAX_SLEEP
+                if not changed.wait(paths, timeout, files=files):
                     return
     finally:
         for log in logs.values():

@@ -7,8 +7,9 @@ import select
 import struct
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from pathlib import PurePosixPath
 
 import psutil
 
@@ -16,6 +17,9 @@ from nodeprobe.sources.watch import Watch
 
 _IN_MODIFY = 0x2
 _ENTRY_EVENTS = 0xFC4  # attributes, moves, creations and deletions
+_FILE_EVENTS = _ENTRY_EVENTS | _IN_MODIFY
+_IN_DONT_FOLLOW = 0x2000000
+_SELF_EVENTS = 0xC00  # it is itself moved or deleted
 _EVENT = struct.Struct("iIII")  # watch, mask, cookie, and the length of the name after it
 _PIDFD_OPEN = 434  # not every build of Python has os.pidfd_open
 _POLL_SECONDS = 1.0  # when inotify is unavailable: pods often use up its instances
@@ -33,6 +37,8 @@ class ChangeWaiter:
         self._inotify = inotify
         self._stopped = stopped
         self._watches: dict[str, int] = {}
+        self._parents: set[int] = set()
+        self._files: dict[str, str] = {}  # the path to report, by the open file's name in /proc
         self._renewed = 0.0
         self._woken = 0.0
         self._wake_up = int(_libc.eventfd(0, os.O_CLOEXEC | os.O_NONBLOCK))
@@ -50,17 +56,25 @@ class ChangeWaiter:
             self._wake_up = -1
 
     def wait(
-        self, paths: Sequence[str], timeout: float = MAX_SLEEP, pids: Sequence[int] = ()
+        self,
+        paths: Sequence[str],
+        timeout: float = MAX_SLEEP,
+        pids: Sequence[int] = (),
+        files: Mapping[int, str] | None = None,
     ) -> bool:
-        """Returns False on shutdown. For a missing path, watches its nearest existing folder."""
+        """Returns False on shutdown. For a missing path, watches its nearest existing folder.
+
+        `files` are descriptors, each with the path to report when it is written, wherever it is.
+        """
         if self._inotify < 0:
             return self._watch.keep_running_after(min(timeout, _POLL_SECONDS))
-        same = self.written and self._watches.keys() == set(paths)
+        self._files = {f"/proc/self/fd/{number}": path for number, path in (files or {}).items()}
+        same = self.written and self._watches.keys() == {*paths, *self._files}
         # What changed before a watch began gave no event, so the caller must read first.
         if not same and self._renew(paths):
             self.written = set()
             return self._watch.keep_running_after()
-        complete = -1 not in self._watches.values()
+        complete = -1 not in self._watches.values() and -1 not in self._parents
         self._block(timeout if complete else min(timeout, _POLL_SECONDS), pids)
         # The first write is read at once; those that follow it closely are read together.
         keep_running = self._watch.keep_running_after(
@@ -77,17 +91,39 @@ class ChangeWaiter:
 
     def _renew(self, paths: Sequence[str]) -> bool:
         """Updates the watches. Returns True if any is new."""
-        before = {-1, *self._watches.values()}
-        self._watches, self._renewed = {path: self._add(path) for path in paths}, time.monotonic()
-        for stale in before - {-1, *self._watches.values()}:
+        before, parents = set(self._watches.values()), self._parents
+        located = {path: self._locate(path) for path in paths}
+        self._watches = {
+            path: self._add(place, _ENTRY_EVENTS if os.path.isdir(place) else _FILE_EVENTS)
+            for path, place in located.items()
+        } | {name: self._add(name, _FILE_EVENTS) for name in self._files}
+        self._renewed = time.monotonic()
+        if (after := set(self._watches.values())) != before or -1 in parents:
+            # A file gets no event when a folder or link further up its path is replaced.
+            above = self._locate_parents(paths) - set(located.values())
+            self._parents = {self._add(place, _SELF_EVENTS | _IN_DONT_FOLLOW) for place in above}
+        for stale in (before | parents) - {-1, *after, *self._parents}:
             _libc.inotify_rm_watch(self._inotify, stale)
-        return not before.issuperset(self._watches.values())
+        return bool((after - before | self._parents - parents) - {-1})
 
-    def _add(self, path: str) -> int:
+    def _locate(self, path: str) -> str:
         while not (located := self._watch.host.locate(path)) and path.strip("/"):
             path = posixpath.dirname(path.rstrip("/"))
-        mask = _ENTRY_EVENTS if os.path.isdir(located) else _ENTRY_EVENTS | _IN_MODIFY
-        return int(_libc.inotify_add_watch(self._inotify, os.fsencode(located), mask))
+        return located
+
+    def _locate_parents(self, paths: Sequence[str]) -> set[str]:
+        """Returns the places of the folders and links on the way to `paths`."""
+        parents = {parent for path in paths for parent in PurePosixPath(path).parents[:-1]}
+        places = (
+            posixpath.join(folder, parent.name)
+            for parent in parents
+            if (folder := self._watch.host.locate(str(parent.parent)))
+        )
+        # A folder that may be entered but not listed cannot be watched.
+        return {place for place in places if os.path.islink(place) or os.access(place, os.R_OK)}
+
+    def _add(self, place: str, mask: int) -> int:
+        return int(_libc.inotify_add_watch(self._inotify, os.fsencode(place), mask))
 
     def _block(self, timeout: float, pids: Sequence[int]) -> None:
         # Before Linux 5.3 there is no pidfd, and an exit is noticed only at the timeout.
@@ -114,7 +150,8 @@ class ChangeWaiter:
                 return set()
             written.add(watch)
             at += _EVENT.size + length
-        return {path for path, watch in self._watches.items() if watch in written}
+        paths = (path for path, watch in self._watches.items() if watch in written)
+        return {self._files.get(path, path) for path in paths}
 
 
 @contextmanager

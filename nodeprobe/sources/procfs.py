@@ -2,7 +2,9 @@
 
 import os
 import re
+import stat
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -67,6 +69,21 @@ def namespace(pid: int | str, kind: str) -> int | None:
         return os.stat(f"/proc/{pid}/ns/{kind}").st_ino
     except OSError:
         return None
+
+
+def has_writer(deleted: os.stat_result) -> bool:
+    """True if a process has that deleted file open for writing. psutil lists no deleted file."""
+    for pid in pids():
+        with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as links:
+            for link in links:
+                with suppress(OSError):
+                    if (
+                        os.readlink(link).endswith(" (deleted)")
+                        and link.stat(follow_symlinks=False).st_mode & stat.S_IWUSR
+                        and os.path.samestat(link.stat(), deleted)
+                    ):
+                        return True
+    return False
 
 
 def shares_host_network(pid: int) -> bool:

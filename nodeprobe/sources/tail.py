@@ -1,104 +1,141 @@
-"""Follows one log file through rotation, truncation and deletion."""
+"""Follows the log at one path through rotation, truncation and deletion."""
 
-import errno
 import os
 import time
 from collections.abc import Iterator
 
-from nodeprobe.formats.lines import LineBuffer
 from nodeprobe.sources.file_root import Root
-from nodeprobe.sources.limits import BACKLOG_BYTES, BACKLOG_LINES, BACKLOG_SECONDS, RUN_END_LINES
+from nodeprobe.sources.limits import BACKLOG_LINES, BACKLOG_SECONDS, RUN_END_LINES
+from nodeprobe.sources.log_file import OpenLog
+from nodeprobe.sources.rotated import RotatedCopies
 
 UNFINISHED_SECONDS = 2.0  # how long a line may lack its newline before it is emitted anyway
-_READ_SIZE = 1 << 17
-_MARK_SIZE = 64
+_MAX_OLD_FILES = 4
 
 
 class Tail:
+    """A writer keeps using a renamed file until it is told to reopen, so that is followed too."""
+
     def __init__(self, root: Root, path: str) -> None:
         self.path = path
         self.written = 0.0  # wall clock
         self._root = root
-        self._descriptor: int | None = None
-        self._offset = 0
-        self._mark = b""  # the bytes before the offset: if they change, the file was truncated
-        self._buffer = LineBuffer()
-        self._read_at = 0.0
+        self._files: list[OpenLog] = []  # oldest first; the last was at the path
+        self._copies = RotatedCopies()
 
     @property
     def unfinished(self) -> bool:
-        return self._buffer.pending
+        return any(file.buffer.pending for file in self._files)
+
+    @property
+    def descriptors(self) -> list[int]:
+        """Of its open files, which may have other names by now, or none."""
+        return [file.descriptor for file in self._files]
 
     def backlog(self, final: bool = False) -> list[str]:
-        """Opens the file and returns its last lines. `final`: no read follows. Raises OSError."""
-        self._descriptor = descriptor = self._root.open(self.path)
-        status = os.fstat(descriptor)
-        self.written = status.st_mtime
-        recent = time.time() - self.written < BACKLOG_SECONDS
-        max_lines = BACKLOG_LINES if recent else RUN_END_LINES
-        start, blocks, newlines = status.st_size, [], 0
-        while start and newlines <= max_lines and status.st_size - start < BACKLOG_BYTES:
-            size = min(start, _READ_SIZE)
-            start -= size
-            blocks.append(os.pread(descriptor, size, start))
-            newlines += blocks[-1].count(b"\n")
-        self._offset = start
-        lines = self._consume(b"".join(reversed(blocks)))
-        if final or time.time() - self.written >= UNFINISHED_SECONDS:
-            lines += self.flush()
-        return lines[1 if start else 0 :][-max_lines:]  # the first may be only the end of a line
+        """Opens the log and returns its last lines. `final`: no read follows. Raises OSError."""
+        self.close()
+        self._files = [current := OpenLog(self._root.open(self.path))]
+        if before := self._copies.begin(current):
+            # Just after a rotation, that file has the last lines, and may still have the writer.
+            if _is_recent(before) or not current.status.st_size:
+                self._files.insert(0, before)
+            else:
+                before.close()
+        last = current if current.status.st_size else self._files[0]
+        self.written = last.status.st_mtime
+        room = BACKLOG_LINES if _is_recent(last) else RUN_END_LINES
+        lines: list[str] = []
+        for file in reversed(self._files):
+            finished = file is not last or final or time.time() - self.written >= UNFINISHED_SECONDS
+            found, whole = file.last_lines(room, finished)
+            lines, room = found + lines, room - len(found) if whole else 0
+        return lines
 
     def read(self) -> Iterator[list[str]]:
-        """Yields batches of new lines. Raises OSError if the file is missing."""
-        yield from self._drain()
-        new_file = self._root.stat(self.path)
-        current = None if self._descriptor is None else os.fstat(self._descriptor)
-        # A writer keeps using a renamed file until it is told to open the new one.
-        if (
-            current
-            and current.st_nlink
-            and (not (new_file and new_file.st_size) or os.path.samestat(new_file, current))
-        ):
-            if self.unfinished and time.monotonic() - self._read_at >= UNFINISHED_SECONDS:
-                yield self.flush()
-            if not new_file:
-                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-            return
-        yield from self._drain()  # it may have been written to just before the rotation
-        yield self.flush()
-        self.close()
-        self._descriptor = self._root.open(self.path)
-        yield from self._drain()
+        """Yields batches of new lines. Raises OSError if the file is missing or unreadable."""
+        before, failure = self._files[-1:], None
+        try:
+            current = self._current()
+        except OSError as error:
+            current, failure = None, error
+        older = [file for file in self._files if file is not current]
+        for file in older:
+            file.refresh()
+        finished = [file for file in older if file.is_abandoned()]
+        # Newest first: what a writer put in an old file before it moved on is then read first.
+        for file in reversed(self._files):
+            file.refresh()
+        for file in older:
+            yield from self._read_file(file, file.was_truncated())
+            if file in finished or (current and current.offset < current.status.st_size):
+                yield file.buffer.flush()
+        truncated = current if current and current.was_truncated() else None
+        # A file that was empty shows no sign of a truncation.
+        if [current] != before or truncated or not (current and current.mark):
+            yield from self._read_copies(current, truncated)
+        if current:
+            yield from self._read_file(current, bool(truncated))
+        self._close_old_files(finished)
+        if failure:
+            raise failure
 
     def flush(self) -> list[str]:
-        return self._buffer.flush()
+        return [line for file in self._files for line in file.buffer.flush()]
 
     def head(self, size: int) -> str:
-        data = b"" if self._descriptor is None else os.pread(self._descriptor, size, 0)
-        return data.decode(errors="replace")
+        data = next(filter(None, map(OpenLog.first_bytes, self._files)), b"")
+        return data[:size].decode(errors="replace")
 
     def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-        self._descriptor, self._offset, self._mark = None, 0, b""
+        while self._files:
+            self._files.pop().close()
 
-    def _drain(self) -> Iterator[list[str]]:
-        if (descriptor := self._descriptor) is None:
-            return
-        status = os.fstat(descriptor)
-        if os.pread(descriptor, len(self._mark), self._offset - len(self._mark)) != self._mark:
-            self._offset, self._mark = 0, b""
-            yield self.flush()
-        # Stop at the size seen above, so that one busy file does not starve the others.
-        while self._offset < status.st_size and (
-            data := os.pread(descriptor, _READ_SIZE, self._offset)
-        ):
-            self.written = status.st_mtime
-            yield self._consume(data)
+    def _current(self) -> OpenLog:
+        """Returns the file that is at the path now, and puts it last. Raises OSError."""
+        at_path = self._root.stat(self.path)
+        for file in self._files:
+            # It may be an older one: kubelet undoes a rotation that fails.
+            if at_path and os.path.samestat(at_path, file.status):
+                self._files.remove(file)
+                break
+        else:
+            file = OpenLog(self._root.open(self.path))
+        self._files.append(file)
+        return file
 
-    def _consume(self, data: bytes) -> list[str]:
-        self._offset += len(data)
-        self._mark = (self._mark + data[-_MARK_SIZE:])[-_MARK_SIZE:]
-        self._read_at = time.monotonic()
-        # A writer that does not append leaves a hole of zeros after a truncation.
-        return self._buffer.feed(data.lstrip(b"\0"))
+    def _read_file(self, file: OpenLog, truncated: bool) -> Iterator[list[str]]:
+        if truncated:
+            yield file.buffer.flush()
+            file.rewind()
+        for lines in file.read():
+            self.written = file.status.st_mtime
+            yield lines
+        if file.buffer.pending and file.idle >= UNFINISHED_SECONDS:
+            yield file.buffer.flush()
+
+    def _read_copies(
+        self, current: OpenLog | None, truncated: OpenLog | None
+    ) -> Iterator[list[str]]:
+        for found in self._copies.unread(self._files, truncated):
+            if isinstance(found, OpenLog):
+                self._files.insert(len(self._files) - bool(current), found)
+                yield from self._read_file(found, truncated=False)
+                yield found.buffer.flush()
+            elif found:
+                self.written = time.time()
+                yield found
+
+    def _close_old_files(self, finished: list[OpenLog]) -> None:
+        """While it is open, a deleted file keeps its space on the disk."""
+        others = [file for file in self._files[:-1] if file not in finished]
+        # The writer most likely holds the one that it wrote last.
+        others.sort(key=lambda file: (bool(file.mark), file.status.st_mtime))
+        for file in finished + others[:-_MAX_OLD_FILES]:
+            self._copies.note_read(file.first_bytes())
+            self._files.remove(file)
+            file.close()
+
+
+def _is_recent(file: OpenLog) -> bool:
+    return time.time() - file.status.st_mtime < BACKLOG_SECONDS

@@ -32,7 +32,8 @@ def follow(watch: Watch) -> None:
                     for discovery in discoveries
                     if discovery.watched_process
                 ]
-                if not changed.wait(paths, timeout, pids):
+                files = {n: c.folder for c in containers for n in c.descriptors}
+                if not changed.wait(paths, timeout, pids, files):
                     return
     finally:
         for container in pods.containers.values():
@@ -51,7 +52,7 @@ class _Pods:
             with suppress(OSError):  # the rescan below reports it
                 for container in self.containers.values():
                     if container.discovery.retry_delay or not written.isdisjoint(container.paths):
-                        container.read()
+                        container.read_new_lines()
                 return
         watch = self._watch
         reach, detail = Reach.WATCHING, ""

@@ -44,6 +44,10 @@ class PodContainer:
     def paths(self) -> list[str]:
         return [self.folder, self._attempt.tail.path] if self._attempt else [self.folder]
 
+    @property
+    def descriptors(self) -> list[int]:
+        return self._attempt.tail.descriptors if self._attempt else []
+
     def read(self) -> None:
         """Emits new lines and restarts. Raises OSError."""
         host, attempt = self._watch.host, self._attempt
@@ -53,8 +57,7 @@ class PodContainer:
             # Under Docker they are links to logs that the engine's API serves.
             if found and not host.link(f"{self.folder}/{found[0]}")
         )
-        if attempt:
-            self._read_new_lines(attempt)
+        self.read_new_lines()
         # The run before the latest shows why it restarted.
         if newer := [n for n in numbers if not attempt or n > attempt.number][-2:]:
             self._begin(newer)
@@ -63,7 +66,10 @@ class PodContainer:
         if self._attempt:
             self._attempt.tail.close()
 
-    def _read_new_lines(self, attempt: _Attempt) -> None:
+    def read_new_lines(self) -> None:
+        """Emits those of the present run. Raises OSError."""
+        if not (attempt := self._attempt):
+            return
         self.discovery.update(attempt.tail.written)
         self._watch.inventory.report(self.discovery.launch, self.folder)
         try:
