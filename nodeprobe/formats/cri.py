@@ -1,6 +1,8 @@
 """The log format of CRI runtimes: "<time> <stream> <F|P> <text>", where P marks a part."""
 
-from nodeprobe.formats.lines import MAX_LINE, bounded
+from nodeprobe.formats.lines import MAX_LINE, bounded_after_time
+
+_STREAMS = ("stdout", "stderr")
 
 
 class CriLines:
@@ -11,22 +13,26 @@ class CriLines:
         """Returns the complete lines, each as "<time> <text>"."""
         lines = []
         for record in records:
-            fields = record.split(" ", 3)
-            if len(fields) < 3 or fields[1] not in ("stdout", "stderr"):
+            try:
+                time, stream, tags, text = record.split(" ", 3)
+            except ValueError:
+                time, stream, tags, text = (*record.split(" "), "", "", "")[:4]
+            if stream not in _STREAMS or not tags:
                 lines.append(record)
-                continue
-            time, stream, tags = fields[:3]
-            line = self._parts.pop(stream, None) or f"{time} "
-            if len(fields) == 4 and len(line) <= MAX_LINE:
-                line += fields[3]
-            if tags.startswith("P"):
-                self._parts[stream] = line
+            elif tags == "F" and not self._parts:
+                lines.append(f"{time} {text}")
             else:
-                lines.append(bounded(line))
+                line = self._parts.pop(stream, None) or f"{time} "
+                if len(line) <= 2 * MAX_LINE:
+                    line += text
+                if tags.startswith("P"):
+                    self._parts[stream] = line
+                else:
+                    lines.append(bounded_after_time(line))
         return lines
 
     def flush(self) -> list[str]:
         """Returns the partial lines that are left, as when a container has exited."""
-        lines = [bounded(line) for line in self._parts.values()]
+        lines = [bounded_after_time(line) for line in self._parts.values()]
         self._parts.clear()
         return lines

@@ -3,14 +3,17 @@
 import re
 import struct
 
-from nodeprobe.formats.lines import MAX_LINE, LineBuffer
+from nodeprobe.formats.lines import MAX_LINE, LineBuffer, bounded_after_time
 
 STAMP_LENGTH = len("2006-01-02T15:04:05.000000000Z ")
 _HEADER = struct.Struct(">II")  # the stream's number is the first word's top byte
-_STREAM_SHIFT = 24
-_ENGINE_ERROR = 3
+_HEADER_SIZE = _HEADER.size
+_KINDS = frozenset(stream << 24 for stream in range(4))
+_ENGINE_ERROR = 3 << 24
+_NEWLINE = ord("\n")
 _MAX_FRAME = 8 * MAX_LINE
 _PIECE_SIZE = 16384  # the engine stores a longer line in pieces, and gives each the time again
+_MAX_STORED = 2 * MAX_LINE  # room for those times
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z ")
 
 
@@ -24,44 +27,48 @@ class FramedLog:
     def __init__(self) -> None:
         self.error = ""  # why the log cannot be read any further
         self._rest = b""
-        self._unfinished: dict[int, LineBuffer] = {}
+        self._unfinished: dict[int, tuple[bytes, LineBuffer]] = {}  # with its time, by stream
         self._lines = LineBuffer()
 
     def feed(self, data: bytes) -> list[str]:
-        data = self._rest + data
+        data = b"" if self.error else self._rest + data
         lines: list[str] = []
         whole: list[bytes] = []
-        at, end = 0, len(data)
-        while at + _HEADER.size <= end and not self.error:
-            kind, size = _HEADER.unpack_from(data, at)
-            stream, start = kind >> _STREAM_SHIFT, at + _HEADER.size
-            if stream > _ENGINE_ERROR or kind != stream << _STREAM_SHIFT or size > _MAX_FRAME:
+        at, end, unfinished, unpack = 0, len(data), self._unfinished, _HEADER.unpack_from
+        while (start := at + _HEADER_SIZE) <= end:
+            kind, size = unpack(data, at)
+            if kind not in _KINDS or size > _MAX_FRAME:
                 self.error = "its log stream is not framed as the API says"
                 break
-            if start + size > end:
+            if (stop := start + size) > end:
                 break
-            payload, at = data[start : start + size], start + size
-            if stream == _ENGINE_ERROR:
+            payload, at = data[start:stop], stop
+            if kind == _ENGINE_ERROR:
                 self.error = payload.decode(errors="replace").strip() or "it gave no reason"
-            elif payload.endswith(b"\n") and stream not in self._unfinished:
+                break
+            if size and payload[-1] == _NEWLINE and kind not in unfinished:
                 whole.append(payload)
-            elif payload:
-                lines += self._lines.feed(b"".join(whole)) + self._feed_piece(stream, payload)
+            elif size:
+                lines += self._lines.feed(b"".join(whole)) + self._feed_piece(kind, payload)
                 whole.clear()
         self._rest = b"" if self.error else data[at:]
         return lines + self._lines.feed(b"".join(whole))
 
     def _feed_piece(self, stream: int, payload: bytes) -> list[str]:
-        if stream in self._unfinished and _TIME.match(payload[:STAMP_LENGTH].decode("latin-1")):
+        stamp, lines = payload[:STAMP_LENGTH], []
+        begun, buffer = self._unfinished.pop(stream, (b"", LineBuffer(_MAX_STORED)))
+        if stamp == begun:
             payload = payload[STAMP_LENGTH:]
-        buffer = self._unfinished.setdefault(stream, LineBuffer())
-        lines = buffer.feed(payload)
-        if not buffer.pending:
-            del self._unfinished[stream]
-        return lines
+        else:
+            lines = buffer.flush()  # a run ended without a newline, and this is the next run
+        lines += buffer.feed(payload)
+        if buffer.pending:
+            self._unfinished[stream] = stamp, buffer
+        return list(map(bounded_after_time, lines))
 
     def flush(self) -> list[str]:
-        return [line for buffer in self._unfinished.values() for line in buffer.flush()]
+        buffers = (buffer for _, buffer in self._unfinished.values())
+        return [bounded_after_time(line) for buffer in buffers for line in buffer.flush()]
 
 
 class TtyLog:
@@ -70,7 +77,7 @@ class TtyLog:
     error = ""
 
     def __init__(self) -> None:
-        self._lines = LineBuffer()
+        self._lines = LineBuffer(_MAX_STORED)
 
     def feed(self, data: bytes) -> list[str]:
         return _rejoined(self._lines.feed(data))
@@ -85,8 +92,10 @@ def _rejoined(lines: list[str]) -> list[str]:
     if max(map(len, lines), default=0) < _PIECE_SIZE // 4:
         return lines
     return [
-        line[:STAMP_LENGTH] + line[STAMP_LENGTH:].replace(line[:STAMP_LENGTH], "")
-        if _TIME.match(line)
-        else line
+        bounded_after_time(
+            line[:STAMP_LENGTH] + line[STAMP_LENGTH:].replace(line[:STAMP_LENGTH], "")
+            if _TIME.match(line)
+            else line
+        )
         for line in lines
     ]

@@ -15,6 +15,11 @@ def bounded(line: str, limit: int = MAX_LINE) -> str:
     return (kept[:space] if (space := kept.rfind(" ", -512)) > 0 else kept) + CUT
 
 
+def bounded_after_time(line: str) -> str:
+    """For "<time> <text>", where the time is the runtime's and does not count."""
+    return line if len(line) - line.find(" ", 0, 64) - 1 <= MAX_LINE else bounded(line)
+
+
 class LineBuffer:
     def __init__(self, limit: int = MAX_LINE) -> None:
         self._limit = limit
@@ -25,12 +30,14 @@ class LineBuffer:
         return bool(self._rest)
 
     def feed(self, data: bytes) -> list[str]:
-        whole, newline, rest = data.rpartition(b"\n")
-        lines = []
-        if newline:
-            text = (self._rest + whole + newline).decode(errors="replace")
+        end = data.rfind(b"\n") + 1
+        lines, rest = [], data[end:]
+        if end:
+            text = (self._rest + data[:end]).decode(errors="replace")
             self._rest.clear()
-            lines = text.replace("\r\n", "\n").split("\n")[:-1]
+            # The search for one character is many times faster than that for two.
+            lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+            lines.pop()
             if len(text) > self._limit:
                 lines = [bounded(line, self._limit) for line in lines]
         # A character takes up to four bytes.
