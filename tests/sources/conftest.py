@@ -4,6 +4,7 @@ from nodeprobe.model.component_state import RunState
 from nodeprobe.model.config import Config
 from nodeprobe.sources.launch import Launch
 from nodeprobe.sources.settings import describe
+from tests.sources.relay import Relay
 
 
 class HostFiles:
@@ -32,3 +33,9 @@ class HostFiles:
 def host(tmp_path):
     (tmp_path / "host").mkdir()
     return HostFiles(tmp_path / "host")
+
+
+@pytest.fixture
+def relay(docker, tmp_path):
+    with Relay(tmp_path / "docker.sock", docker.socket) as relay:
+        yield relay

@@ -10,18 +10,12 @@ import pytest
 
 from nodeprobe.model.component_state import RunState
 from nodeprobe.model.observations import Reach
-from nodeprobe.sources.docker import engine, session
+from nodeprobe.sources.docker import engine
 from tests.sources.relay import Relay
 from tests.sources.watching import following, once
 
 COUNTS_SIGNALS = "n=0; trap 'n=$((n+1)); echo line-$n-of-the-agent' USR1; echo ready; "
 COUNTS_SIGNALS += "while :; do sleep 0.1; done"
-
-
-@pytest.fixture
-def relay(docker, tmp_path):
-    with Relay(tmp_path / "docker.sock", docker.socket) as relay:
-        yield relay
 
 
 def line(number):
@@ -59,14 +53,14 @@ def test_an_engine_that_starts_stops_and_restarts(docker, relay):
     assert seen.run_state("share-mnt") is RunState.STOPPED
 
 
-def test_an_engine_that_hangs(docker, relay, monkeypatch):
+def test_an_engine_that_hangs(docker, relay):
     with following("docker", docker_socket=relay.open().path, interval=0.1) as seen:
-        monkeypatch.setattr(session, "_MIN_PING_INTERVAL", 0.1)
         docker.run("echo before").wait()
         seen.wait(lambda: seen.run_state("rancher-agent") is RunState.STOPPED)
         relay.flowing.clear()
         seen.wait(lambda: seen.reach("docker") is Reach.UNREADABLE)
-        assert f"no answer in {engine.REQUEST_TIMEOUT} s" in seen.status("docker").detail
+        detail = seen.status("docker").detail
+        assert "stalled" in detail or f"no answer in {engine.REQUEST_TIMEOUT} s" in detail
         docker.run("echo meanwhile; exit 1").wait()
         relay.flowing.set()
         seen.wait(lambda: seen.reach("docker") is Reach.WATCHING)

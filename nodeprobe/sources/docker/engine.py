@@ -42,10 +42,6 @@ class Engine:
         with self._client() as client:
             self._version = client.api_version
 
-    def ping(self) -> None:
-        with self._client() as client:
-            client.ping()
-
     def containers(self) -> list[dict[str, Any]]:
         with self._client() as client:
             return list(client.containers(all=True))

@@ -2,32 +2,23 @@
 
 import time
 from bisect import bisect_right
-from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from nodeprobe.components.rancher import SHARE_MNT
 from nodeprobe.errors import why_unreadable
 from nodeprobe.formats.documents import dig, text_at
-from nodeprobe.formats.frames import STAMP_LENGTH, BrokenStream, FramedLog, TtyLog
 from nodeprobe.formats.stamps import seconds
 from nodeprobe.model.component_state import RunState
 from nodeprobe.model.observations import Change, Lines, Reach, RunEvent
 from nodeprobe.sources.docker import inspection
-from nodeprobe.sources.docker.engine import REQUEST_TIMEOUT, Engine, EngineError
+from nodeprobe.sources.docker.container_log import ContainerLog, UnreadableLog, time_of
+from nodeprobe.sources.docker.engine import Engine, EngineError
 from nodeprobe.sources.docker.inspection import SOURCE
 from nodeprobe.sources.launch import Launch
-from nodeprobe.sources.limits import (
-    BACKLOG_BYTES,
-    BACKLOG_LINES,
-    BACKLOG_SECONDS,
-    MAX_FAILURE_AGE,
-    RUN_END_LINES,
-)
-from nodeprobe.sources.pacing import ReadPacer
+from nodeprobe.sources.limits import MAX_FAILURE_AGE
 from nodeprobe.sources.watch import Watch
 
-_REORDER_WINDOW = 16
 _NEW_SECONDS = 60
 _REMOVED_STATUSES = (404, 409)
 _POD_RESTARTS = "annotation.io.kubernetes.container.restartCount"
@@ -45,8 +36,7 @@ class Follower:
         self._details: Any = None
         self._previous_run = f"{container[:12]}@earlier"
         self._ended_run = ""
-        self._stamp = ""  # of the last line sent
-        self._sent_at_stamp = 0
+        self._log = ContainerLog(watch, container)
         self._unreadable = False
 
     @property
@@ -57,7 +47,7 @@ class Follower:
     def has_unread_backlog(self) -> bool:
         """True for an old container whose existing lines have not been read yet."""
         created = seconds(text_at(self._details, "Created")) or 0
-        return not self._stamp and time.time() - created > _NEW_SECONDS
+        return self._log.at_start and time.time() - created > _NEW_SECONDS
 
     def is_replaced_by(self, other: "Follower") -> bool:
         """True if this container has exited and `other` is a later start of its component."""
@@ -76,6 +66,7 @@ class Follower:
         if self.launch and self.launch.run != launch.run:
             self._previous_run = self.launch.run
         self._details, self.launch = details, launch
+        self._log.details = details
         self._watch.inventory.report(launch, self.container)
         return True
 
@@ -85,20 +76,21 @@ class Follower:
         ended = inspection.finished(self._details) or 0
         if self.launch.run_state is RunState.STOPPED and time.time() - ended > MAX_FAILURE_AGE:
             return
-        if self._stamp:
-            self._read(engine, self._resume_query(), backlog=True)
-        else:
-            self._send(_recent(self._read_backlog(engine)), backlog=True)
+        read = self._log.backlog if self._log.at_start else self._log.rest
+        self._relay(read(engine), backlog=True)
         self._report_exit()
 
     def follow(self, engine: Engine, outdated: Callable[[], bool]) -> None:
-        """Emits lines until the run ends. Returns at once if `outdated()` is true."""
-        self._read(engine, {"follow": 1, **self._resume_query()}, False, outdated)
+        """Emits lines until the run ends, or is silent and `outdated()`. Raises Stalled."""
+        self._relay(self._log.follow(engine, outdated), backlog=False)
+
+    def check_stall_is_over(self, engine: Engine) -> None:
+        self._log.check_stall_is_over(engine)
 
     def finish(self, engine: Engine) -> None:
         """Emits the last lines of a run, which a followed stream may end without."""
         if not self.has_unread_backlog:
-            self._read(engine, self._resume_query(), backlog=False)
+            self._relay(self._log.rest(engine), backlog=False)
             self._report_exit()
 
     def _report_exit(self) -> None:
@@ -123,75 +115,16 @@ class Follower:
         if self._unreadable:
             self._watch.status(f"{SOURCE}:{self.component}", Reach.ABSENT)
 
-    def _resume_query(self) -> dict[str, object]:
-        """Returns the query for unsent lines. Without `tail`, the engine scans the whole log."""
-        if whole := seconds(self._stamp[:19] + "Z"):
-            return {"since": f"{int(whole)}.{self._stamp[20:29]}", "tail": BACKLOG_LINES}
-        return {}
-
-    def _read_backlog(self, engine: Engine) -> list[str]:
-        kept: deque[str] = deque()
-        size = 0
-
-        def keep(lines: list[str]) -> None:
-            nonlocal size
-            kept.extend(lines)
-            size += sum(map(len, lines))
-            while size > BACKLOG_BYTES:
-                size -= len(kept.popleft())
-
-        self._stream(engine, {"tail": BACKLOG_LINES}, keep)
-        return list(kept)
-
-    def _read(
-        self,
-        engine: Engine,
-        query: Mapping[str, object],
-        backlog: bool,
-        outdated: Callable[[], bool] = bool,
-    ) -> None:
-        # "since" is inclusive, so lines with that timestamp are sent again.
-        repeats = self._sent_at_stamp
-
-        def send(lines: list[str]) -> None:
-            nonlocal repeats
-            while repeats and lines:
-                if lines[0][:STAMP_LENGTH] != self._stamp:
-                    repeats = 0
-                else:
-                    repeats, lines = repeats - 1, lines[1:]
-            self._send(lines, backlog)
-
-        self._stream(engine, query, send, outdated)
-
-    def _stream(
-        self,
-        engine: Engine,
-        query: Mapping[str, object],
-        send: Callable[[list[str]], None],
-        outdated: Callable[[], bool] = bool,
-    ) -> None:
-        log = TtyLog() if dig(self._details, "Config", "Tty") else FramedLog()
-        query = {"stdout": 1, "stderr": 1, "timestamps": 1, **query}
-        pacer = ReadPacer()
-        timeout = None if "follow" in query else REQUEST_TIMEOUT
+    def _relay(self, batches: Iterator[list[str]], backlog: bool) -> None:
         try:
-            with engine.stream(f"/containers/{self.container}/logs", query) as stream:
-                if outdated():
-                    return
+            for lines in batches:
                 self._set_unreadable("")
-                while not log.error and (data := stream.read(timeout)) is not None:
-                    send(log.feed(data))
-                    pacer.after_read(len(data))
+                self._send(lines, backlog)
+        except UnreadableLog as error:
+            self._set_unreadable(str(error))
         except EngineError as error:
             if error.status not in _REMOVED_STATUSES:
                 self._set_unreadable(why_unreadable(error))
-            return
-        if log.error:
-            self._set_unreadable(log.error)
-        elif not stream.complete:
-            raise BrokenStream("it closed the connection in the middle of a log")
-        send(log.flush())
 
     def _set_unreadable(self, reason: str) -> None:
         if reason or self._unreadable:
@@ -203,33 +136,11 @@ class Follower:
 
     def _send(self, lines: list[str], backlog: bool) -> None:
         assert self.launch
-        if not lines:
-            return
-        self._advance(lines)
         # While it runs, FinishedAt is the end of the run before.
         running = self.launch.run_state is RunState.RUNNING
         boundary = inspection.finished(self._details) if running else None
-        earlier = bisect_right(lines, boundary, key=_time_of) if boundary else 0
+        earlier = bisect_right(lines, boundary, key=time_of) if boundary else 0
         if earlier:
             self._watch.emit(Lines(self.component, self._previous_run, lines[:earlier], backlog))
         if lines := lines[earlier:]:
             self._watch.emit(Lines(self.component, self.launch.run, lines, backlog))
-
-    def _advance(self, lines: list[str]) -> None:
-        """Records the latest timestamp sent, and how many lines had it."""
-        # Standard output and error are stamped separately, so the last line need not be the latest.
-        stamp = max(lines[-_REORDER_WINDOW:])[:STAMP_LENGTH]
-        out_of_order = stamp < self._stamp and stamp[:19] == self._stamp[:19]
-        if seconds(stamp.strip()) and not out_of_order:
-            count = sum(1 for line in lines if line.startswith(stamp))
-            self._sent_at_stamp = count + (self._sent_at_stamp if stamp == self._stamp else 0)
-            self._stamp = stamp
-
-
-def _time_of(line: str) -> float:
-    return seconds(line[: STAMP_LENGTH - 1]) or 0
-
-
-def _recent(lines: list[str]) -> list[str]:
-    first = bisect_right(lines, time.time() - BACKLOG_SECONDS, key=_time_of)
-    return lines[min(first, max(0, len(lines) - RUN_END_LINES)) :]

@@ -1,24 +1,19 @@
 """One connection to the engine: lists its containers, then follows its events."""
 
-import json
 import threading
 from typing import Any
 
 from nodeprobe.components.rancher import AGENT, NODE_AGENT
-from nodeprobe.formats.documents import from_json, table_at, text_at, texts_at
-from nodeprobe.formats.frames import BrokenStream
-from nodeprobe.formats.lines import LineBuffer
+from nodeprobe.formats.documents import table_at, text_at, texts_at
 from nodeprobe.model.observations import Reach
 from nodeprobe.sources import containers
+from nodeprobe.sources.docker import events
 from nodeprobe.sources.docker.engine import Engine
 from nodeprobe.sources.docker.follower import Follower
 from nodeprobe.sources.docker.inspection import SOURCE
-from nodeprobe.sources.docker.stream import ResponseStream
+from nodeprobe.sources.docker.stalls import Stalled, StallTimes
 from nodeprobe.sources.pacing import Backoff
 from nodeprobe.sources.watch import Watch
-
-_EVENTS = json.dumps({"type": ["container"], "event": ["start", "die", "destroy"]})
-_MIN_PING_INTERVAL = 5.0  # the engine is pinged after an interval without events
 
 
 class Session:
@@ -37,10 +32,12 @@ class Session:
             self._sync_containers()
             return
         try:
+            times = StallTimes.within(self._watch.period)
             # Subscribed to before the listing, so that no event is missed.
-            with self._engine.stream("/events", {"filters": _EVENTS}) as events:
-                self._sync_containers()
-                self._follow_events(events)
+            for event in events.follow(self._engine, times, subscribed=self._sync_containers):
+                self._on_event(event)
+        except OSError as error:
+            raise self._failure or error from None
         finally:
             self._engine.close()
             with self._lock:
@@ -56,31 +53,31 @@ class Session:
         for container, component in _containers_to_read(listed).items():
             self._followers.setdefault(container, Follower(self._watch, container, component))
         followers = [one for one in self._followers.values() if one.refresh(self._engine)]
-        for follower in followers:
-            follower.catch_up(self._engine)
+        self._catch_up(followers)
         self.established = True
         self._report()
         for follower in followers if self._watch.follow else ():
             if follower.is_running:
                 self._wake(follower)
 
+    def _catch_up(self, followers: list[Follower]) -> None:
+        """Raises if a log has stalled, but only after the others have been read."""
+        stall = None
+        for follower in followers:
+            try:
+                follower.catch_up(self._engine)
+                follower.check_stall_is_over(self._engine)
+            except (Stalled, TimeoutError) as error:
+                if not self._watch.follow:
+                    raise
+                stall = error
+        if stall:
+            raise stall
+
     def _report(self) -> None:
         with self._lock:
             components = [follower.component for follower in self._followers.values()]
             self._watch.status(SOURCE, Reach.WATCHING, components=components)
-
-    def _follow_events(self, events: ResponseStream) -> None:
-        buffer = LineBuffer()
-        while True:
-            try:
-                data = events.read(max(_MIN_PING_INTERVAL, self._watch.period))
-            except TimeoutError:
-                self._engine.ping()  # tells a hung engine from an idle one
-                continue
-            if data is None:
-                raise self._failure or BrokenStream("it closed the connection")
-            for line in buffer.feed(data):
-                self._on_event(from_json(line))
 
     def _on_event(self, event: Any) -> None:
         container, attributes = (
@@ -110,8 +107,8 @@ class Session:
                     name=follower.component,
                     daemon=True,
                 )
-                self._workers[follower.container] = (thread, wakeup)
                 thread.start()
+                self._workers[follower.container] = (thread, wakeup)
             self._workers[follower.container][1].set()
 
     def _run_worker(self, follower: Follower, wakeup: threading.Event) -> None:

@@ -5,6 +5,7 @@ another has arrived, or go on after a timeout. So a thread collects the chunks i
 """
 
 import threading
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,8 @@ class ResponseStream:
     def __init__(self) -> None:
         self.complete = False  # the body reached its end, and was not cut off
         self._buffer = bytearray()
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._response: Response | None = None
         self._error: Exception | None = None
         self._ended = False
@@ -30,6 +32,11 @@ class ResponseStream:
             self._changed.wait_for(lambda: self._response is not None or self._ended)
         if self._error and self._response is None:
             raise self._error
+
+    def wait(self, timeout: float) -> bool:
+        """Returns whether, within that time, there is something to read or the body has ended."""
+        with self._changed:
+            return bool(self._changed.wait_for(lambda: self._buffer or self._ended, timeout))
 
     def read(self, timeout: float | None) -> bytes | None:
         """Returns all that has arrived, or None at the end. Raises TimeoutError."""
@@ -60,21 +67,25 @@ class ResponseStream:
                     self._changed.notify_all()
                     if self._ended:
                         return
-                self.complete = all(map(self._add, response.iter_content(_MAX_BATCH)))
+                self.complete = self._add_all(response.iter_content(_MAX_BATCH))
         except Exception as error:  # raised by open(); after that, the body is just incomplete
             self._error = error
         finally:
             self._end()
 
-    def _add(self, chunk: bytes) -> bool:
+    def _add_all(self, chunks: Iterable[bytes]) -> bool:
         """Waits for room in the buffer. Returns False if the stream has been closed."""
-        with self._changed:
-            while len(self._buffer) >= _MAX_BATCH and not self._ended:
-                self._changed.wait()
-            if not self._buffer:
-                self._changed.notify_all()
-            self._buffer += chunk
-            return not self._ended
+        buffer = self._buffer
+        for chunk in chunks:
+            with self._lock:  # for each line, and cheaper than through the condition
+                while len(buffer) >= _MAX_BATCH and not self._ended:
+                    self._changed.wait()
+                if self._ended:
+                    return False
+                if not buffer:
+                    self._changed.notify_all()
+                buffer += chunk
+        return True
 
     def _end(self) -> None:
         with self._changed:
