@@ -10,9 +10,9 @@ from dataclasses import replace
 
 from nodeprobe.components.table import COMPONENTS
 from nodeprobe.logs.history import Exits, History
-from nodeprobe.logs.ingest import FATAL
 from nodeprobe.logs.match import Hit
 from nodeprobe.logs.occurrences import ErrorOccurrence
+from nodeprobe.logs.recording import FATAL
 from nodeprobe.logs.runs import MAX_PROOF, Run
 from nodeprobe.logs.times import Clock, LogTime, Mark
 from nodeprobe.logs.workloads import SandboxStep
