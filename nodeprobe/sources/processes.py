@@ -1,6 +1,5 @@
 """The source that rescans the host's processes and rereads every component's settings."""
 
-import math
 import os
 import time
 
@@ -13,12 +12,11 @@ from nodeprobe.sources.watch import Watch
 
 # Only a process with neither a unit nor a log waits this long to be found.
 _SCAN_INTERVAL = 10.0
-_CRASH_LOOP_SECONDS = 30  # exits closer together than this do not restart journalctl
 
 
 def follow(watch: Watch) -> None:
     watch.programs.scan()
-    refreshed, last_end = time.monotonic(), -math.inf
+    refreshed = time.monotonic()
     problem = _visibility_problem(watch)
     watch.status(SOURCE, Reach.UNREADABLE if problem else Reach.WATCHING, problem)
     with changes(watch) as changed:
@@ -27,10 +25,8 @@ def follow(watch: Watch) -> None:
             pids = [process.pid for process in processes]
             if not changed.wait([units.ACTIVE], min(_SCAN_INTERVAL, watch.period), pids):
                 return
-            ended = runs - _active_runs(watch) or not all(process.alive for process in processes)
-            if ended and time.monotonic() - last_end > _CRASH_LOOP_SECONDS:
-                watch.restart_journal()
-                last_end = time.monotonic()
+            if runs - _active_runs(watch) or not all(process.alive for process in processes):
+                watch.wake_journal()  # for its last lines
             due = time.monotonic() - refreshed >= watch.period
             watch.programs.scan(thorough=due)
             if due:

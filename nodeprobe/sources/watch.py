@@ -32,8 +32,8 @@ class Watch:
         self.inventory = Inventory(config, self._emit_state)
         self.on_data_dir: Callable[[], None] = lambda: None
         self._data_dirs: dict[str, str] = {}  # as last emitted
-        self.restart_journal: Callable[[], None] = lambda: None
-        self.programs = HostPrograms(self.host, self.inventory, lambda: self.restart_journal())
+        self.wake_journal: Callable[[], None] = lambda: None
+        self.programs = HostPrograms(self.host, self.inventory, lambda: self.wake_journal())
         self._host_sent: Host | None = None
         self._host_lock = threading.Lock()
         self._statuses: dict[str, SourceStatus] = {}

@@ -1,5 +1,6 @@
 """The real systemd-journald in a node, and entries with the fields that systemd would give."""
 
+import fcntl
 import json
 import os
 import socket
@@ -10,7 +11,9 @@ from tests import needs
 from tests.lab.waiting import wait_until
 
 SOCKET = "/run/systemd/journal/socket"
-SETTINGS = "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=no\nRateLimitBurst=0\n"
+SETTINGS = "[Journal]\nStorage=auto\nReadKMsg=no\nAudit=no\nRateLimitBurst=0\n"
+MAX_DATAGRAM = 100_000  # a larger entry is passed as a sealed file
+SEALS = fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
 STARTED = "39f53479d3a045ac8e11786248231fbf"
 STOPPED = "9d1aaa27d60140bd96365438aad20286"
 PROCESS_EXITED = "98e322203f7a4ed290d09fe03c09fe15"
@@ -38,14 +41,21 @@ class Journal:
         )
         self._address = str(node.path(SOCKET))
 
-    def send(self, pid, **fields):
+    def send(self, pid, user=0, **fields):
         """One entry, from the process that the machine knows as `pid`."""
         data = b""
         for name, value in fields.items():
             value = value if isinstance(value, bytes) else str(value).encode()
             data += name.encode() + b"\n" + struct.pack("<Q", len(value)) + value + b"\n"
-        sender = (socket.SOL_SOCKET, socket.SCM_CREDENTIALS, struct.pack("3i", pid, 0, 0))
-        self._socket.sendmsg([data], [sender], 0, self._address)
+        sender = (socket.SOL_SOCKET, socket.SCM_CREDENTIALS, struct.pack("3i", pid, user, user))
+        if len(data) <= MAX_DATAGRAM:
+            self._socket.sendmsg([data], [sender], 0, self._address)
+            return
+        with open(os.memfd_create("entry", os.MFD_ALLOW_SEALING), "wb", buffering=0) as file:
+            file.write(data)
+            fcntl.fcntl(file, fcntl.F_ADD_SEALS, SEALS)
+            attached = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", file.fileno()))
+            self._socket.sendmsg([], [sender, attached], 0, self._address)
 
     def log(self, unit, *lines, **fields):
         """Lines as the unit's standard output. A unit that was not `started` gets a stand-in."""
@@ -114,6 +124,11 @@ class Journal:
             process.kill()
             process.wait()
             (self._node.path("/run/systemd/units") / f"invocation:{unit}").unlink()
+
+    def make_persistent(self):
+        """Moves the journal from /run to /var, as a boot does once that is mounted."""
+        self._node.path("/var/log/journal").mkdir()
+        self.journalctl("--flush")
 
     def sync(self):
         self.journalctl("--sync")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from nodeprobe.formats.cri import CriLines
 from nodeprobe.formats.frames import FramedLog, TtyLog
 from nodeprobe.formats.lines import CUT, MAX_LINE, LineBuffer
-from nodeprobe.sources.journal import entries
+from nodeprobe.sources.journal import command, entries
 
 TIMESTAMP = "2026-03-01T10:00:00.000000001Z "
 texts = st.text(st.characters(exclude_characters="\r\n", exclude_categories=["Cs"]), max_size=40)
@@ -103,5 +103,6 @@ values = scalars | st.lists(scalars, max_size=3)
 
 @given(st.dictionaries(st.sampled_from([*entries.FIELDS, "__REALTIME_TIMESTAMP"]), values))
 def test_a_journal_entry_of_any_shape_gives_whole_lines(fields):
-    entry = entries.parse(json.dumps({**fields, "_SYSTEMD_UNIT": "kubelet.service"}))
+    line = json.dumps({**fields, "__CURSOR": "s=1", "_SYSTEMD_UNIT": "kubelet.service"})
+    _, entry = command.parse(line, {"kubelet.service"})
     assert entry is None or not any("\n" in line for line in entry.lines())

@@ -7,6 +7,7 @@ import pytest
 
 from nodeprobe import sources
 from nodeprobe.model.observations import Reach
+from nodeprobe.sources import host_commands
 from nodeprobe.sources.file_root import Root
 from nodeprobe.sources.host import describe
 from nodeprobe.sources.journal.command import command_for
@@ -73,6 +74,16 @@ def test_the_hosts_own_journalctl_is_preferred_to_the_images(host):
     own = needs.program("journalctl")
     assert command_for(Root(str(host.root))) == [own, f"--root={host.root}"]
     assert command_for(Root("/usr/.."))[1] == "--library-path"
+
+
+@pytest.mark.parametrize(("version", "is_used"), [("219", False), ("235", False), ("236", True)])
+def test_a_hosts_journalctl_that_is_too_old_gives_way_to_the_images(
+    host, monkeypatch, version, is_used
+):
+    hosts = ["sh", "-c", f"echo 'systemd {version}'; echo +PAM +AUDIT"]
+    monkeypatch.setattr(host_commands, "of_host", lambda _host, _name: hosts)
+    expected = hosts if is_used else [needs.program("journalctl")]
+    assert command_for(Root(str(host.root))) == [*expected, f"--root={host.root}"]
 
 
 def test_through_a_mount_of_the_host_the_same_is_seen(node):

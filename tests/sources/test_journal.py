@@ -1,10 +1,9 @@
 """Units, through the real journald and journalctl."""
 
-import psutil
 import pytest
 
 from nodeprobe.model.component_state import RunState
-from nodeprobe.model.observations import Lines, Reach, SourceStatus
+from nodeprobe.model.observations import Lines, Reach
 from nodeprobe.sources.limits import BACKLOG_LINES
 from tests.sources.watching import following_on, once_on
 
@@ -78,42 +77,6 @@ def test_a_noisy_unit_does_not_push_anothers_last_lines_out_of_the_backlog(node,
     assert "last words" in seen.messages("kubelet")
     assert "an earlier run" not in seen.messages("kubelet")
     assert seen.messages("containerd") == [f"noise {n}" for n in range(100, BACKLOG_LINES + 100)]
-
-
-def test_a_killed_journalctl_is_replaced_and_no_line_lost_or_repeated(node, journal):
-    journal.log("kubelet", "before")
-    seen = following_on(node, "journal")
-    seen.wait(seen.lines)
-    (child,) = psutil.Process(seen.process.pid).children()
-    child.kill()
-    journal.log("kubelet", "meanwhile")
-    seen.wait(lambda: any("killed by signal 9" in getattr(o, "detail", "") for o in seen.all))
-    journal.log("kubelet", "after")
-    seen.wait(lambda: "after" in seen.messages())
-    assert seen.messages() == ["before", "meanwhile", "after"]
-    assert seen.reach("journal") is Reach.WATCHING
-
-
-def test_a_units_exit_restarts_journalctl_without_loss(node, journal):
-    journal.started("kubelet")
-    seen = following_on(node)
-    (first,) = seen.wait(psutil.Process(seen.process.pid).children)
-    journal.log("kubelet", "last words")
-    journal.exited("kubelet")
-    seen.wait(lambda: not first.is_running())
-    journal.log("kubelet", "next")
-    seen.wait(lambda: "next" in seen.messages())
-    assert seen.messages().count("last words") == 1
-    assert Reach.UNREADABLE not in {status.reach for status in seen.of(SourceStatus)}
-
-
-def test_a_journal_that_appears_later_and_is_rotated(node):
-    seen = following_on(node, "journal")
-    assert seen.reach("journal") is Reach.ABSENT
-    node.journal.log("k3s", "first")
-    node.journal.journalctl("--rotate")
-    node.journal.log("k3s", "second")
-    seen.wait(lambda: seen.messages("k3s") == ["first", "second"])
 
 
 def test_a_user_is_told_what_cannot_be_read(node, journal):

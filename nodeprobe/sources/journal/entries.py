@@ -1,36 +1,29 @@
-"""Parses journalctl's JSON, and tracks each unit's runs."""
+"""Selects the watched units' entries, and tracks each unit's runs."""
 
 import functools
 import time
 from collections import deque
-from collections.abc import Container
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container
+from dataclasses import dataclass, replace
 
-from nodeprobe.components.table import UNITS
-from nodeprobe.formats.documents import from_json
-from nodeprobe.formats.lines import bounded
+from nodeprobe.formats.lines import MAX_LINE, bounded
 from nodeprobe.model.component_state import RunState
 from nodeprobe.sources.host_programs import UnitActivity
 
+UNIT_FIELDS = ("_SYSTEMD_UNIT", "UNIT", "OBJECT_SYSTEMD_UNIT")
 FIELDS = (
-    *("MESSAGE", "SYSLOG_IDENTIFIER", "NODEPROBE_FINDING", "CONTAINER_ID"),
-    *("_SYSTEMD_UNIT", "_SYSTEMD_INVOCATION_ID", "UNIT", "INVOCATION_ID"),
-    *("OBJECT_SYSTEMD_UNIT", "OBJECT_SYSTEMD_INVOCATION_ID"),
+    *UNIT_FIELDS,
+    *("_SYSTEMD_INVOCATION_ID", "INVOCATION_ID", "OBJECT_SYSTEMD_INVOCATION_ID"),
+    *("MESSAGE", "SYSLOG_IDENTIFIER", "CONTAINER_ID", "_PID", "_UID"),
 )
-# Each field that may name the entry's unit, with the field that names its run.
-_UNIT_AND_RUN_FIELDS = (
-    ("_SYSTEMD_UNIT", "_SYSTEMD_INVOCATION_ID"),
-    ("UNIT", "INVOCATION_ID"),
-    ("OBJECT_SYSTEMD_UNIT", "OBJECT_SYSTEMD_INVOCATION_ID"),
-)
+MAX_MESSAGE = 8 * MAX_LINE  # in bytes; a message may have several lines
 _RESTARTING = ("Scheduled restart job", "scheduling restart")
 _FAILURES = ("Main process exited", "Failed with result", "Failed to start", *_RESTARTING)
 _ENDINGS = (": Deactivated successfully.", ": Succeeded.")
 
 
-class Entry(NamedTuple):
-    cursor: str
+@dataclass(slots=True)
+class Entry:
     time: float
     unit: str
     invocation: str
@@ -38,46 +31,46 @@ class Entry(NamedTuple):
     by_systemd: bool
 
     def lines(self) -> list[str]:
-        stamp = f"{_format_second(int(self.time))}.{int(self.time % 1 * 1e6):06}Z "
-        return [bounded(stamp + line) for line in self.message.rstrip("\r\n").split("\n")]
+        message = self.message
+        stamp = f"{_format_second(int(self.time))}{int(self.time % 1 * 1e6):06}Z "
+        if "\n" in message or len(message) > MAX_LINE:
+            return [stamp + bounded(line) for line in message.rstrip("\r\n").split("\n")]
+        return [stamp + message.rstrip("\r")]
 
 
-def parse(record: str, units: Container[str] = UNITS) -> Entry | None:
+def parse(
+    field: Callable[[str], str], units: Container[str], seconds: Callable[[], float]
+) -> Entry | None:
     """Returns an entry of a watched unit. None for nodeprobe's own and for container output."""
-    fields = from_json(record)
-    if not isinstance(fields, dict) or "NODEPROBE_FINDING" in fields or "CONTAINER_ID" in fields:
+    # Any process can write a field that has no underscore, so those need the right sender.
+    if (unit := field("_SYSTEMD_UNIT")) in units:
+        run_field = "_SYSTEMD_INVOCATION_ID"
+    elif (unit := field("UNIT")) in units and field("_PID") == "1":
+        run_field = "INVOCATION_ID"
+    elif (unit := field("OBJECT_SYSTEMD_UNIT")) in units and field("_UID") == "0":
+        run_field = "OBJECT_SYSTEMD_INVOCATION_ID"
+    else:
         return None
-    if fields.get("SYSLOG_IDENTIFIER") == "nodeprobe":
+    if field("CONTAINER_ID") or (identifier := field("SYSLOG_IDENTIFIER")) == "nodeprobe":
         return None
-    for unit_field, run_field in _UNIT_AND_RUN_FIELDS:
-        if (unit := _text(fields.get(unit_field))) in units:
-            microseconds = _text(fields.get("__REALTIME_TIMESTAMP"))
-            return Entry(
-                _text(fields.get("__CURSOR")),
-                int(microseconds) / 1e6 if microseconds.isdecimal() else time.time(),
-                unit,
-                _text(fields.get(run_field)),
-                _text(fields.get("MESSAGE")),
-                unit_field == "UNIT" or fields.get("SYSLOG_IDENTIFIER") == "systemd",
-            )
-    return None
+    by_systemd = run_field == "INVOCATION_ID" or identifier == "systemd"
+    return Entry(seconds(), unit, field(run_field), field("MESSAGE"), by_systemd)
 
 
-def _text(value: Any) -> str:
-    """Returns a field's text. Colour or invalid UTF-8 comes as bytes; repeats come as a list."""
-    if isinstance(value, str):
-        return value
-    if not (isinstance(value, list) and value):
-        return ""
-    try:
-        return bytes(value).decode(errors="replace")
-    except (TypeError, ValueError):
-        return _text(value[0])
+def is_same(cursor: str, other: str) -> bool:
+    """True if both name one entry. What precedes the boot's id changes when it moves to /var."""
+    return cursor.partition(";b=")[2] == other.partition(";b=")[2]
+
+
+def is_before(cursor: str, other: str) -> bool:
+    """Compares the monotonic times of two cursors of one boot. "" is before all."""
+    first, second = (each.partition(";m=")[2].partition(";")[0] for each in (cursor, other))
+    return int(first or "0", 16) < int(second or "0", 16)
 
 
 @functools.lru_cache(maxsize=4)
 def _format_second(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+    return time.strftime("%Y-%m-%dT%H:%M:%S.", time.gmtime(seconds))
 
 
 class UnitRuns:
@@ -88,6 +81,8 @@ class UnitRuns:
 
     def follow(self, entry: Entry) -> str | None:
         """Updates the unit's state. Returns the entry's run, or None to skip the entry."""
+        if not entry.by_systemd and entry.invocation and entry.invocation == self.activity.run:
+            return entry.invocation
         if entry.invocation in self._earlier:  # journald may be slower with output than with PID 1
             return entry.invocation
         message, current = entry.message, self.activity
