@@ -104,6 +104,7 @@ def test_a_journal_that_appears_later_is_read_from_its_start(node):
     assert seen.messages() == ["first", "second"]
 
 
+@pytest.mark.interpreter
 def test_a_storm_among_other_units_lines_is_read_whole_with_no_child(node):
     seen, lines = follow(node), [f"line {n}" for n in range(2500)]
     for line in lines[:300]:
@@ -134,7 +135,7 @@ def test_reading_goes_on_past_a_damaged_entry(node, sound):
     seen = follow(node, interval=0.25)
     reader = psutil.Process(seen.process.pid)
     reader.suspend()
-    node.journal.log("kubelet", *sound, "damaged", "lost")
+    node.journal.log("kubelet", *sound, "damaged", "next")
     (entry,) = node.journal.entries("MESSAGE=damaged")
     times = struct.pack(
         "<2Q", int(entry["__REALTIME_TIMESTAMP"]), int(entry["__MONOTONIC_TIMESTAMP"])
@@ -145,7 +146,7 @@ def test_reading_goes_on_past_a_damaged_entry(node, sound):
     reader.resume()
     seen.wait(lambda: "some entries are lost" in "".join(problems(seen)))
     log_and_wait(node, seen, "after")
-    assert seen.messages()[2:] == [*sound, "after"]
+    assert seen.messages()[2:] == [*sound, "next", "after"]
     seen.wait(lambda: seen.reach("journal") is Reach.WATCHING)
 
 

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from typing import NoReturn
 
 from nodeprobe.sources.inotify import ChangeWaiter, changes
 from nodeprobe.sources.journal import entries, files
 from nodeprobe.sources.journal.command import Journalctl, JournalctlProcess, Record
 from nodeprobe.sources.journal.entries import Entry
-from nodeprobe.sources.journal.library import Libsystemd, OpenJournal
+from nodeprobe.sources.journal.library import OpenJournal
+from nodeprobe.sources.limits import BACKLOG_LINES
 from nodeprobe.sources.watch import Watch
 
 _MAX_MAPPED_ENTRIES = 1000  # what was read stays in memory until the files are closed
@@ -61,7 +61,8 @@ class LibraryFollower(_Follower):
             if not self._read_to_end(journal):
                 return
             if entries.is_before(position.cursor, newest) and not journal.has_unit_match:
-                self._skip_damage([])
+                self._read_around_damage(journal.paths, [])
+                return
             position.archives = archives
             timeout = self._check_current_file(active, journal)
             while changed.wait([*folders, *active], timeout):
@@ -79,8 +80,8 @@ class LibraryFollower(_Follower):
             found, cursor = journal.read_batch(self.units)
             if not cursor:
                 if found:
-                    self._skip_damage(found)
-                return True
+                    self._read_around_damage(journal.paths, found)
+                return not found
             self.position.cursor = cursor
             if found:
                 self.send(found)
@@ -98,13 +99,23 @@ class LibraryFollower(_Follower):
             self.position.cursor = newest or self.position.cursor
         journal.seek_past(self.position.cursor)
 
-    def _skip_damage(self, before_it: list[Entry]) -> NoReturn:
-        """libsystemd cannot step over a damaged entry, so reading resumes at the newest."""
-        newest = Libsystemd(self.watch.host).newest()
-        if entries.is_before(self.position.cursor, newest):
+    def _read_around_damage(self, paths: set[str], before_it: list[Entry]) -> None:
+        """libsystemd cannot step over a damaged entry, so the rest is read from the end."""
+        last, is_whole = self.position.cursor, False
+        after_it: list[Entry] = []
+        with closing(OpenJournal(self.watch.host, paths)) as journal:
+            newest = cursor = journal.newest()
+            while cursor and len(after_it) < BACKLOG_LINES:
+                if is_whole := entries.is_same(cursor, last) or entries.is_before(cursor, last):
+                    break
+                if entry := journal.entry(self.units):
+                    after_it.insert(0, entry)
+                cursor = journal.cursor() if journal.step_back() else ""
+        if entries.is_before(last, newest):
             self.position.cursor = newest
-            self.send(before_it)
-        raise OSError("a journal file is damaged, and some entries are lost")
+            self.send(after_it if is_whole else before_it + after_it)
+        if not is_whole:
+            raise OSError("a journal file is damaged, and some entries are lost")
 
     def _check_current_file(self, active: list[str], journal: OpenJournal) -> float:
         """Raises OSError if journald's file stays unreadable. Returns when to look again."""
