@@ -59,5 +59,4 @@ def _outcomes(patterns: list[Pattern], text: str) -> list[bool]:
 
 def _required_words(pattern: Pattern) -> list[Words]:
     """A line that matches holds all of one of these, whatever its numbers."""
-    word_sets = Pattern(pattern.expression, whole_ends=False).word_sets
-    return [frozenset(word for word in words if not word.isdigit()) for words in word_sets]
+    return [frozenset(w for w in words if not w.isdigit()) for words in pattern.word_sets]

@@ -28,8 +28,9 @@ _EXPRESSIONS = {
     "port": _CLIENT_PORT,
     "number": r"\d{1,5}",
 }
+_SHORT_ID = 16
 _HEX_DIGITS = b"0123456789abcdef"
-_READ_FIRST = 5  # lines of a shape; making one costs as much as reading a few
+_READ_FIRST = 3  # lines of a shape; making one costs as much as reading a few
 _MAX_LINE = 2048
 _MAX_SEEN = 512
 _MAX_SHAPES = 256
@@ -43,7 +44,7 @@ def parts_of(text: str) -> list[str]:
 def ids_in(expression: str) -> set[str]:
     """The ids and client ports that a pattern spells out, where a shape takes any."""
     found = re.findall(_HEX_RUN + "{5,}", expression)
-    return {each for each in found if len(each) > 5 or each >= str(FIRST_EPHEMERAL_PORT)}
+    return {each for each in found if not each.isdecimal() or int(each) >= FIRST_EPHEMERAL_PORT}
 
 
 class Shape:
@@ -51,7 +52,7 @@ class Shape:
         kinds, expression, end = [], "", 0
         for part in _PART.finditer(sample):
             kinds.append(kind := part.lastgroup or "")
-            varying = _EXPRESSIONS.get(kind) or f"[0-9a-f]{{{len(part[0])}}}"
+            varying = _EXPRESSIONS.get(kind) or _id_like(part[0])
             expression += f"{re.escape(sample[end : part.start()])}({varying})"
             end = part.end()
         # The last part is empty, and is the clock of a line that has none.
@@ -90,6 +91,12 @@ class Shapes:
             self._by_skeleton.clear()
         self._by_skeleton.setdefault(key, []).append(Shape(text))
         return self.find(text)
+
+
+def _id_like(sample: str) -> str:
+    """A short one may have lost its leading zeros. A rule may ask for the length of any other."""
+    is_short = len(sample) <= _SHORT_ID and not sample.isdecimal()
+    return f"[0-9a-f]{{5,{_SHORT_ID}}}" if is_short else f"[0-9a-f]{{{len(sample)}}}"
 
 
 def _skeleton(text: str) -> bytes:
