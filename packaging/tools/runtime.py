@@ -31,6 +31,7 @@ def main(environment: Path, output: Path, licences: Path) -> None:
     library = Path("lib", python.name)
     (output / "bin").mkdir(parents=True)
     shutil.copy(python, output / "bin/python3")
+    shutil.copy(environment / "bin/zstd", output / "bin")  # `explain` runs it
     shutil.copytree(environment / library, output / library, ignore=UNUSED)
     add_shared_libraries(environment, output)
     copy_interpreter_licences(environment, output, licences)
@@ -48,7 +49,7 @@ def main(environment: Path, output: Path, licences: Path) -> None:
 
 
 def binaries(folder: Path) -> list[Path]:
-    return [folder / "bin/python3", *folder.rglob("*.so"), *folder.glob("lib/*.so.*")]
+    return [*folder.glob("bin/*"), *folder.rglob("*.so"), *folder.glob("lib/*.so.*")]
 
 
 def readelf(binary: Path, pattern: str) -> list[str]:

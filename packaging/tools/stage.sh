@@ -42,4 +42,4 @@ put packaging/files/copyright usr/share/doc/nodeprobe/copyright
 
 # Whatever the builder's umask was.
 find "$root" -type d -exec chmod 755 {} + -o -type f -exec chmod 644 {} +
-chmod 755 "$python" "$root/usr/bin/nodeprobe" "$home/login-links"
+chmod 755 "$home"/bin/* "$root/usr/bin/nodeprobe" "$home/login-links"

@@ -7,6 +7,7 @@ import pytest
 
 from nodeprobe import __version__
 from tests import needs
+from tests.explain.fleets import zstd
 from tests.lab import certs
 from tests.lab.webhook import Receiver
 from tests.packaging import systems
@@ -186,8 +187,8 @@ def test_rpm_contents_run_against_glibc_2_28(old_glibc):
     version = "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))"
     assert chroot(old_glibc, PYTHON, "-IBc", version).stdout == "glibc 2.28\n"
     chroot(old_glibc, PYTHON, "-IBc", IMPORT_EVERYTHING)
-    (old_glibc / "agent.log").write_text(LOG)
-    explained = chroot(old_glibc, "nodeprobe", "explain", "/agent.log", check=False)
+    (old_glibc / "agent.log.zst").write_bytes(zstd(LOG.encode()))
+    explained = chroot(old_glibc, "nodeprobe", "explain", "/agent.log.zst", check=False)
     assert (explained.returncode, explained.stderr) == (1, "")
     assert "dns.unresolved" in explained.stdout
 
