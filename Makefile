@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 # Most tests wait on servers rather than compute, so there are more workers than cores.
 PYTEST := $(BIN)/pytest -n 4 --dist loadgroup -ra
 
-.PHONY: run test test-secrets test-install test-keystone demo bench fuzz docs lint format clean
+.PHONY: run test test-secrets test-limits test-install test-keystone demo bench fuzz docs lint format clean
 
 run: $(READY)
 	$(BIN)/nodeprobe run $(ARGS)
@@ -15,6 +15,9 @@ test: $(READY)
 
 test-secrets: $(READY)
 	$(BIN)/pytest -ra -m slow tests/cli/test_secrets.py $(ARGS)
+
+test-limits: $(READY)
+	$(BIN)/pytest -ra -m '' tests/test_limits.py tests/explain/test_input_limits.py $(ARGS)
 
 test-install: $(READY)
 	$(BIN)/pytest -ra -m slow tests/stories/test_install.py $(ARGS)

@@ -55,6 +55,7 @@ def test_a_compressed_log_is_read_through_all_its_streams(tmp_path, suffix):
     assert verdicts(tmp_path, rotated, "log") == {None: "ok"}
 
 
+@pytest.mark.interpreter
 @pytest.mark.parametrize("suffix", PACKERS)
 def test_each_kind_of_archive_is_a_node_wherever_it_is(tmp_path, suffix):
     pack = PACKERS[suffix]
@@ -64,6 +65,7 @@ def test_each_kind_of_archive_is_a_node_wherever_it_is(tmp_path, suffix):
     assert through_a_pipe(tmp_path, pack(files)) == TWO
 
 
+@pytest.mark.interpreter
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_each_method_of_zip(tmp_path, method):
     files = {"worker-1/a": BAD, "worker-2/a": GOOD, "worker-2/empty": ""}

@@ -74,6 +74,7 @@ def test_a_damaged_member_does_not_hide_those_after_it(tmp_path, pack, compress)
     assert found["untested"][-1].startswith("logs/a: ")
 
 
+@pytest.mark.interpreter
 @pytest.mark.parametrize("name", [b"first", b"second"])
 @pytest.mark.parametrize("garbage", [b"\xff", b"\0"])
 @pytest.mark.parametrize(("last", "verdict"), [(BAD, "fault"), (GOOD, "unknown")], ids=[1, 2])

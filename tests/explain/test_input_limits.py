@@ -74,6 +74,7 @@ def refusals(folder, files):
     return [text.rpartition("/")[2] for text in json.loads(result.stdout)["untested"]]
 
 
+@pytest.mark.interpreter
 def test_a_tar_header_of_700_mib_is_refused_in_small_memory(tmp_path):
     def bomb(start, piece):
         return gzip.compress(start) + gzip.compress(piece * (MIB // len(piece))) * 700
@@ -99,6 +100,7 @@ def huge_directory(entry, count):
     return b"PK\3\4" + directory + end
 
 
+@pytest.mark.interpreter
 def test_a_huge_list_of_a_zips_members_is_refused_in_small_memory(tmp_path):
     entry = b"PK\1\2".ljust(46, b"\0")
     files = {"a": huge_directory(entry, 729_000), "b": huge_directory(entry, 730_000)}
@@ -135,6 +137,7 @@ def test_members_are_counted_in_each_archive_and_in_all_together(tmp_path, monke
 
 @pytest.mark.slow
 @either_kind
+@pytest.mark.timeout(600)
 def test_an_archive_may_have_100_000_members(tmp_path, pack):
     files = {f"log/{number}.log": "text\n" for number in range(99_999)} | {"log/a.log": BAD}
     write(tmp_path, {"under": pack(files), "over": pack(files | {"one more": ""})})

@@ -24,6 +24,7 @@ def sparse(path, *parts):
         file.truncate()
 
 
+@pytest.mark.interpreter
 def test_holes_are_passed_over_in_a_folder_and_in_each_kind_of_tar(tmp_path):
     first, _, rest = BAD.encode().partition(b"\n")
     logs = tmp_path / "logs"
