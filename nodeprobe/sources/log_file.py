@@ -46,6 +46,12 @@ class OpenLog:
         mark = os.pread(self.descriptor, len(self.mark), self.offset - len(self.mark))
         return mark != self.mark or not self.first_bytes().startswith(self.head)
 
+    def became_copy_of(self, log: "OpenLog") -> bool:
+        if self.mark and not self.was_truncated():
+            return False
+        ours, theirs = self.first_bytes(), log.head or log.first_bytes()
+        return bool(ours and theirs) and (ours.startswith(theirs) or theirs.startswith(ours))
+
     def last_lines(self, count: int, finished: bool) -> tuple[list[str], bool]:
         """Reads to the end. Returns up to `count` lines, and whether they are all that it holds."""
         self._seek_to_last(count)

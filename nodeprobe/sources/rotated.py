@@ -71,7 +71,7 @@ class RotatedCopies:
             self._read.append(head)
 
     def unread(
-        self, held: list[OpenLog], truncated: OpenLog | None
+        self, held: list[OpenLog], current: OpenLog | None, truncated: OpenLog | None
     ) -> Iterator[list[str] | OpenLog]:
         """Yields what was missed, oldest first: a file that may still grow, or else its lines.
 
@@ -86,6 +86,8 @@ class RotatedCopies:
             copies = self._open_all(folders, since, opened)
             known = [*self._read, *(log.first_bytes() for log in held)]
             for copy in copies:
+                if current and _is_rotated(current, copy):
+                    return  # what follows is newer, and is for the next search
                 if any(os.path.samestat(copy.status, log.status) for log in held):
                     continue
                 if truncated and _seek_to_unread(copy, truncated):
@@ -139,6 +141,13 @@ def _open(root: Root, name: str, parts: re.Match[str], opened: ExitStack) -> _Co
     date, number = parts["date"] or "", int(parts["number"] or 0)
     order = (date, status.st_mtime_ns, status.st_ctime_ns, -number)
     return _Copy(content, status, content.read(MARK_SIZE), order)
+
+
+def _is_rotated(log: OpenLog, copy: _Copy) -> bool:
+    """True if `log` has become that copy since it was opened."""
+    if os.fstat(log.descriptor).st_nlink:
+        return os.path.samestat(copy.status, log.status)
+    return bool(copy.head) and copy.head == log.first_bytes()
 
 
 def _seek_to_unread(copy: _Copy, log: OpenLog) -> bool:

@@ -11,6 +11,7 @@ from nodeprobe.sources.rotated import RotatedCopies
 
 UNFINISHED_SECONDS = 2.0  # how long a line may lack its newline before it is emitted anyway
 _MAX_OLD_FILES = 4
+_MAX_SEARCHES = 4
 
 
 class Tail:
@@ -59,6 +60,10 @@ class Tail:
             current = self._current()
         except OSError as error:
             current, failure = None, error
+        # A script may copy the log over an older file, and then truncate the log.
+        for file in [file for file in self._files[:-1] if current and file.became_copy_of(current)]:
+            self._files.remove(file)
+            file.close()
         older = [file for file in self._files if file is not current]
         for file in older:
             file.refresh()
@@ -117,22 +122,28 @@ class Tail:
     def _read_copies(
         self, current: OpenLog | None, truncated: OpenLog | None
     ) -> Iterator[list[str]]:
-        for found in self._copies.unread(self._files, truncated):
-            if isinstance(found, OpenLog):
-                self._files.insert(len(self._files) - bool(current), found)
-                yield from self._read_file(found, truncated=False)
-                yield found.buffer.flush()
-            elif found:
-                self.written = time.time()
-                yield found
+        """Searches until nothing is found, since the log may be rotated again meanwhile."""
+        for _ in range(_MAX_SEARCHES):
+            found = None
+            for found in self._copies.unread(self._files, current, truncated):
+                if isinstance(found, OpenLog):
+                    self._files.insert(len(self._files) - bool(current), found)
+                    yield from self._read_file(found, truncated=False)
+                    yield found.buffer.flush()
+                elif found:
+                    self.written = time.time()
+                    yield found
+            if found is None:
+                return
+            truncated = None
 
     def _close_old_files(self, finished: list[OpenLog]) -> None:
         """While it is open, a deleted file keeps its space on the disk."""
-        others = [file for file in self._files[:-1] if file not in finished]
-        # The writer most likely holds the one that it wrote last.
+        # The writer holds one of the last two, or else most likely the one that it wrote last.
+        others = [file for file in self._files[:-2] if file not in finished]
         others.sort(key=lambda file: (bool(file.mark), file.status.st_mtime))
         for file in finished + others[:-_MAX_OLD_FILES]:
-            self._copies.note_read(file.first_bytes())
+            self._copies.note_read(file.head)
             self._files.remove(file)
             file.close()
 

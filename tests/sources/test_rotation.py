@@ -177,12 +177,43 @@ def test_lines_read_between_the_copy_and_the_truncation_are_not_repeated(log):
     assert log.read() == log.written
 
 
+def test_a_script_that_copies_over_the_same_file_each_time(log):
+    log.write(count=20)
+    by_truncation(log)
+    log.lines = log.tail.backlog()
+    for _ in range(2):
+        log.write(count=20)
+        log.read()
+        log.write()
+        shutil.copyfile(log.path, f"{log.path}.1")
+        os.truncate(log.path, 0)
+        assert log.read() == log.written
+
+
 def test_a_truncation_in_the_middle_of_a_long_read(log):
     log.write(count=3000)
     reading = log.tail.read()
     log.lines += next(filter(None, reading))
     by_truncation(log)
     log.write(count=4000)
+    log.lines += [line for lines in reading for line in lines]
+    assert log.read() == log.written
+
+
+@pytest.mark.parametrize("rotate", [as_kubelet, as_lumberjack, by_number, by_truncation])
+def test_rotations_while_the_reader_waits_for_room_keep_the_order(log, rotate):
+    def write_and_rotate():
+        for _ in range(2):
+            log.write(count=10)
+            rotate(log)
+        log.write()
+
+    log.write()
+    log.read()
+    write_and_rotate()
+    reading = log.tail.read()
+    log.lines += next(filter(None, reading))
+    write_and_rotate()
     log.lines += [line for lines in reading for line in lines]
     assert log.read() == log.written
 
@@ -213,7 +244,7 @@ def test_a_writer_that_never_reopens_outlasts_any_number_of_rotations(log):
             log.write(writer.fileno())
             by_number(log)
             assert log.read() == log.written
-    assert len(log.tail.descriptors) <= 6
+    assert len(log.tail.descriptors) <= 7
 
 
 def test_a_rotation_that_is_undone_repeats_nothing(log):
