@@ -1,6 +1,7 @@
 """The synthetic kubelet logs that every contestant reads."""
 
 import random
+import string
 import time
 import uuid
 
@@ -38,6 +39,7 @@ MIXES = {
     "all match": (1.0, False),
     "all differ": (0.01, True),
     "all match and differ": (1.0, True),
+    "new words": (1.0, True),  # the hosts' names are letters, so no line is a repeat
 }
 DECISIVE_FINDING = "host.disk-full"
 DECISIVE_PATTERN = "no space left on device"
@@ -58,6 +60,8 @@ def generate(count, mix="1% match", seed=0):
         server = {"host": "cluster.lab.test", "address": "10.77.2.10"}
         if distinct:
             server = {"host": f"n{bits >> 96:x}.lab.test", "address": f"10.78.{bits % 250}.10"}
+        if mix == "new words":
+            server["host"] = "".join(chance.choices(string.ascii_lowercase, k=9)) + ".lab.test"
         return {"pod": f"web-{bits >> 80:x}", "uid": uuid.UUID(int=bits), **server}
 
     usual = [names() for _ in range(50)]

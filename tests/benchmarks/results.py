@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from tests import needs
+from tests.lab.node import product_python
 
 BEGIN, END = "<!-- figures -->", "<!-- end of figures -->"
 
@@ -28,27 +29,18 @@ class Measure:
     name: str
     unit: str
     value: float
-    must: float | None = None
-    aim: float | None = None
+    limit: float | None = None
+    goal: float | None = None
     monit: float | None = None
     mtail: float | None = None
 
     @property
     def missed(self):
-        return self.must is not None and self.value > self.must
-
-    @property
-    def verdict(self):
-        if self.must is None:
-            return ""
-        if self.missed:
-            return "**MUST MISSED**"
-        return "met" if self.aim is None or self.value <= self.aim else "must met, aim missed"
+        return self.limit is not None and self.value > self.limit
 
     def row(self):
-        ours = [figure(number, self.unit) for number in (self.value, self.must, self.aim)]
-        peers = [figure(number, self.unit) for number in (self.monit, self.mtail)]
-        return [self.name, *ours, self.verdict, *peers]
+        numbers = (self.value, self.limit, self.monit, self.mtail)
+        return [self.name, *(figure(number, self.unit) for number in numbers)]
 
 
 @dataclass
@@ -57,9 +49,17 @@ class Results:
     details: list = field(default_factory=list)  # Markdown tables
 
     def markdown(self):
-        heads = ["Measure", "nodeprobe", "Must", "Aim", "Verdict", "monit", "mtail"]
+        heads = ["Measure", "nodeprobe", "Limit", "monit", "mtail"]
         summary = table(heads, [measure.row() for measure in self.measures])
         return "\n\n".join([_hardware(), summary, *self.details])
+
+    def shortfalls(self):
+        """For whoever runs the benchmark; they are not written into the page."""
+        for each in self.measures:
+            if each.missed:
+                yield f"OVER THE LIMIT of {figure(each.limit, each.unit)}: {each.name}"
+            elif each.goal is not None and each.value > each.goal:
+                yield f"Short of the goal of {figure(each.goal, each.unit)}: {each.name}"
 
     def write_into(self, page):
         before, _, rest = page.read_text().partition(BEGIN)
@@ -82,6 +82,6 @@ def _hardware():
     return (
         f"Measured on {os.cpu_count()} cores of {model[1] if model else platform.machine()} with "
         f"{memory:.0f} GiB, {platform.freedesktop_os_release()['PRETTY_NAME']},\n"
-        f"Python {platform.python_version()}, monit {_version(needs.program('monit'), '-V')} and "
-        f"mtail {_version(needs.program('mtail'), '--version')}."
+        f"Python {_version(product_python(), '-V')}, "
+        f"monit {_version(needs.program('monit'), '-V')} and mtail {_version(needs.program('mtail'), '--version')}."
     )

@@ -37,6 +37,12 @@ def product_command():
     return shlex.split(os.environ.get("NODEPROBE_TEST_COMMAND", "")) or [python, "-m", "nodeprobe"]
 
 
+def product_python():
+    """The interpreter that runs the product, if its command names one."""
+    program = product_command()[0]
+    return program if os.path.basename(program).startswith("python") else sys.executable
+
+
 class Node(Sandbox):
     def __init__(self, name, network, docker=False, machine_pids=False):
         """`docker` shares the engine's socket; `machine_pids` makes its process ids valid here."""
