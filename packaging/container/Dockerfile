@@ -1,5 +1,6 @@
 # The context is the tree that the packages are made of. Build with: make image
 # The base needs only glibc 2.28: journalctl and the CA store are the host's, through /host.
+# With libsystemd in the base, the journal is followed at less cost, and on hosts of any age.
 ARG BASE_IMAGE=debian:12-slim
 FROM ${BASE_IMAGE}
 
