@@ -1,10 +1,10 @@
 """The real systemd-journald in a node, and entries with the fields that systemd would give."""
 
-import fcntl
 import json
 import os
 import socket
 import struct
+import tempfile
 import uuid
 
 from tests import needs
@@ -12,8 +12,7 @@ from tests.lab.waiting import wait_until
 
 SOCKET = "/run/systemd/journal/socket"
 SETTINGS = "[Journal]\nStorage=auto\nReadKMsg=no\nAudit=no\nRateLimitBurst=0\n"
-MAX_DATAGRAM = 100_000  # a larger entry is passed as a sealed file
-SEALS = fcntl.F_SEAL_SEAL | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_WRITE
+MAX_DATAGRAM = 100_000  # a larger entry is passed as a deleted file
 STARTED = "39f53479d3a045ac8e11786248231fbf"
 STOPPED = "9d1aaa27d60140bd96365438aad20286"
 PROCESS_EXITED = "98e322203f7a4ed290d09fe03c09fe15"
@@ -51,9 +50,8 @@ class Journal:
         if len(data) <= MAX_DATAGRAM:
             self._socket.sendmsg([data], [sender], 0, self._address)
             return
-        with open(os.memfd_create("entry", os.MFD_ALLOW_SEALING), "wb", buffering=0) as file:
+        with tempfile.TemporaryFile(dir="/tmp", buffering=0) as file:
             file.write(data)
-            fcntl.fcntl(file, fcntl.F_ADD_SEALS, SEALS)
             attached = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", file.fileno()))
             self._socket.sendmsg([], [sender, attached], 0, self._address)
 
