@@ -32,6 +32,7 @@ from nodeprobe.text.encoding import decoder_for
 STANDARD_INPUT = "-"
 _HEAD_SIZE = 1024
 _CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
+_FAILED_DOWNLOAD = re.compile(rb".{0,7}\Z|\s*<(?:!doctype|html|\?xml)", re.I | re.S)
 # By their first bytes. Some would pass for text.
 _NOT_READ = {
     b"7z\xbc\xaf\x27\x1c": "7z: unpack it first",
@@ -64,9 +65,9 @@ class Saved:
     def _reader(self) -> Callable[[], Iterator[Member | Damage]] | None:
         if self.head.startswith(b"PK\x03\x04"):
             return self._in_zip
-        if b"\0" not in self.head or self.binary_kind:
+        if self.binary_kind or not (b"\0" in self.head or _FAILED_DOWNLOAD.match(self.head)):
             return None
-        # The name counts for one whose start is damaged, and for a tar older than POSIX's.
+        # The name counts for one whose start is lost, and for a tar older than POSIX's.
         if self.head[257:262] == b"ustar" or re.search(f"{file_names.TAR}$", self.name):
             return self._in_tar
         return self._in_zip if self.name.endswith(".zip") else None

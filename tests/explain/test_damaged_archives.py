@@ -102,6 +102,22 @@ def test_a_zip_that_is_cut_short_is_not_taken_for_the_one_stored_in_it(tmp_path)
         assert "list of members" in found["untested"][-1]
 
 
+@pytest.mark.parametrize("name", ["third.zip", "third.tar.gz"])
+@pytest.mark.parametrize("content", ["", "P", "<!DOCTYPE html><title>Sign in</title>"])
+def test_a_failed_download_is_no_all_clear(tmp_path, name, content):
+    found = report(tmp_path, {"worker-1/a": GOOD, "worker-2/a": GOOD, name: content}, ".")
+    assert found["verdict"] == "unknown"
+    assert f"{name}: the rest cannot be read" in str(found["untested"])
+
+
+@pytest.mark.parametrize(("mark", "offset"), [(b"PK\1\2", 16), (b"PK\5\6", 8)])
+def test_sizes_that_are_lost_from_a_zips_directory_are_noticed(tmp_path, mark, offset):
+    whole = zipped({"a": BAD})
+    at = whole.index(mark) + offset
+    found = report(tmp_path, {"x.zip": whole[:at] + bytes(8) + whole[at + 8 :]})
+    assert found["doubts"] == ["Part of the input could not be read."]
+
+
 def test_an_encrypted_member_is_listed(tmp_path):
     write(tmp_path, {"a": BAD, "b": GOOD})
     for arguments in (["-P", "secret", "x.zip", "a"], ["x.zip", "b"]):

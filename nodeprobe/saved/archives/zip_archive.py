@@ -9,7 +9,14 @@ from itertools import chain
 from typing import IO, Any
 
 from nodeprobe.saved.archives import compression
-from nodeprobe.saved.archives.members import Damage, Member, Refused, check_count, check_name
+from nodeprobe.saved.archives.members import (
+    CUT_SHORT,
+    Damage,
+    Member,
+    Refused,
+    check_count,
+    check_name,
+)
 from nodeprobe.saved.streams import chunks_of, stream_of
 
 _MAX_DIRECTORY = 32 << 20
@@ -53,9 +60,11 @@ def members(file: IO[bytes]) -> Iterator[Member | Damage]:
     metered.is_listed = True
     with archive:
         listed = archive.infolist()
+        starts = [each.header_offset for each in listed]
+        if not starts:
+            yield Damage("it lists no members")
         # Of one that is cut short, zipfile may find the directory of a zip that is stored in it.
-        start = min((each.header_offset for each in listed), default=0)
-        if start or len(listed) < metered.entries:
+        elif min(starts) or len(listed) < metered.entries:
             yield Damage("a part of it is not in its list of members")
         for member in listed:
             check_name(member.filename)
@@ -67,15 +76,18 @@ def members(file: IO[bytes]) -> Iterator[Member | Damage]:
 def _content(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
     if member.flag_bits & _ENCRYPTED:
         raise zipfile.BadZipFile("it is encrypted; unpack it first")
+    is_plain = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    size = 0
     try:
-        if member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            yield from _read(archive, member)
-        else:
-            yield from _decompressed(archive, member)
+        for chunk in (_read if is_plain else _decompressed)(archive, member):
+            size += len(chunk)
+            yield chunk
+        if size < member.file_size:
+            raise EOFError
     except _FORMAT_ERRORS as error:
         raise zipfile.BadZipFile(str(error)) from None
     except EOFError:  # zipfile's has no text
-        raise zipfile.BadZipFile("it is cut short") from None
+        raise zipfile.BadZipFile(CUT_SHORT) from None
 
 
 def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
