@@ -58,6 +58,7 @@ class Batch:
     notices: tuple[Notice, ...]
     summarises: bool = False  # it accounts for SinkState.summary
     withheld: int = 0  # for a chat: notices to count, but not to show
+    following: tuple[Notice, ...] = ()  # may each be sent next, alone, with no new `take`
 
 
 @dataclass(slots=True)
@@ -114,8 +115,16 @@ class DeliveryQueue:
             return None
         self.in_flight = True
         batch = self._batch(pending, firing, ctx)
-        notices = (replace(each, join=ctx.join, identity=ctx.identity) for each in batch.notices)
-        return replace(batch, notices=tuple(notices))
+        notices, following = (
+            tuple(replace(each, join=ctx.join, identity=ctx.identity) for each in group)
+            for group in (batch.notices, batch.following)
+        )
+        return replace(batch, notices=notices, following=following)
+
+    def follow_with(self, sent: Notice) -> None:
+        """Stands in for `take`, for one of a batch's `following` that is being sent."""
+        self.in_flight, self.backlog = True, self.backlog - 1
+        self._offer(sent)
 
     def accepted(self, batch: Batch, now: float) -> None:
         state = self.state
@@ -258,6 +267,9 @@ class DeliveryQueue:
             return Batch(tuple(pending), True, summary.total if summary else 0)
         if summary:
             return Batch((summary.notice(ctx.node),), True)
-        if kind is SinkKind.EVENTS and pending[0].event is Event.OPENED:
-            self.state.offered.setdefault(pending[0].incident, pending[0].revision)
-        return Batch((pending[0],))
+        self._offer(pending[0])
+        return Batch((pending[0],), following=tuple(pending[1:]))
+
+    def _offer(self, sent: Notice) -> None:
+        if self.audience.kind is SinkKind.EVENTS and sent.event is Event.OPENED:
+            self.state.offered.setdefault(sent.incident, sent.revision)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from nodeprobe.formats.urls import split_endpoint
 from nodeprobe.model.diagnosis import Diagnosis
-from nodeprobe.model.finding import Confidence, Ending, Finding, Key, Severity
+from nodeprobe.model.finding import Confidence, Ending, Finding, Key, Severity, symptoms_by_cause
 from nodeprobe.model.join import JoinState
 from nodeprobe.model.observations import Moment
 from nodeprobe.text.durations import format_duration
@@ -95,21 +95,24 @@ class Tracker:
         due = _due(diagnosis.findings)
         present = _present(diagnosis.findings, live, due)
         held_back = set(incomplete.keys if incomplete else ()) - live.keys()
+        earlier = {e.key: e for e in self.incidents.values() if e.finding.is_fault}  # the latest
         for key, finding in present.items():
             if key in due and key not in live and held_back.isdisjoint((key, finding.cause)):
-                live[key] = self._open(finding, now)
+                live[key] = self._open(finding, earlier.get(key), now)
                 live[key].after_join = has_joined
             elif key in live and finding.is_fault and not live[key].finding.is_fault:
                 live[key].after_join = has_joined
         moving = [
             each for each in live.values() if not incomplete or each.opened >= incomplete.since
         ]
+        symptoms = symptoms_by_cause(present.values())
+        endings = diagnosis.endings(live.keys() - present.keys())
         for incident in moving:
-            if incident.key in present:
-                self._refresh(incident, present[incident.key], live, now)
-                _nest(incident, [f for f in present.values() if f.cause == incident.key])
+            if (key := incident.key) in present:
+                _refresh(incident, present[key], live, earlier.get(key), now)
+                _nest(incident, symptoms.get(key, []))
             else:
-                _clear(incident, diagnosis.ending(incident.key), now)
+                _clear(incident, endings[key], now)
         self._resolve(moving, now, settle, disabled)
         for incident in moving:
             if incident.key in due and self._has_outlived_cause(incident):
@@ -134,10 +137,14 @@ class Tracker:
     def _follow_new_keys(self, findings: Collection[Finding]) -> None:
         """Keeps an incident open when new evidence changes its finding's key."""
         live, found = self.unresolved(), {finding.key for finding in findings}
-        missing = [each for key, each in live.items() if key not in found]
+        missing_by_id: dict[str, list[Incident]] = {}  # only reports with one id are merged
+        for key, each in live.items():
+            if key not in found:
+                missing_by_id.setdefault(key.id, []).append(each)
         for finding in findings:
             if finding.key in live:
                 continue
+            missing = missing_by_id.get(finding.id, [])
             if incident := next((e for e in missing if _is_same_fault(e.finding, finding)), None):
                 missing.remove(incident)
                 self._change_key(incident.key, finding.key)
@@ -156,39 +163,12 @@ class Tracker:
                 fingerprints = (*incident.announced, _fingerprint(incident.finding))
                 incident.announced = tuple(dict.fromkeys(fingerprints))
 
-    def _open(self, finding: Finding, now: Moment) -> Incident:
+    def _open(self, finding: Finding, earlier: Incident | None, now: Moment) -> Incident:
         incident = Incident(self.new_id(), finding, now.mono, now.wall, now.wall)
         if finding.is_fault:
-            self._count_reopening(incident, now)
+            _count_reopening(incident, earlier, now)
         self.incidents[incident.id] = incident
         return incident
-
-    def _count_reopening(self, incident: Incident, now: Moment) -> None:
-        earlier = [
-            e for e in self.incidents.values() if e.key == incident.key and e.finding.is_fault
-        ]
-        ended = earlier[-1].ended if earlier else None
-        if ended is None or now.mono - ended >= FLAP_WINDOW:
-            return
-        recent = [time for time in earlier[-1].reopenings if now.mono - time < FLAP_WINDOW]
-        incident.reopenings = (*recent, now.mono)
-        if earlier[-1].flapping or len(incident.reopenings) >= FLAP_REOPENINGS:
-            incident.flapping, incident.note = True, _FLAPPING
-
-    def _refresh(
-        self, incident: Incident, finding: Finding, live: dict[Key, Incident], now: Moment
-    ) -> None:
-        incident.gone = incident.reason = None
-        if finding.is_fault and not incident.finding.is_fault:
-            self._count_reopening(incident, now)
-        if finding.cause and (cause := live.get(finding.cause)):
-            incident.parent = cause.id
-            if cause.parent == incident.id:  # they have traded places
-                _detach(cause, now)
-        # It stays under its last cause while that clears: most symptoms are about to go too.
-        kept = incident.finding.cause if incident.parent else None
-        incident.finding = replace(finding, cause=finding.cause if finding.cause in live else kept)
-        _revise_if_new(incident, now)
 
     def _resolve(
         self, moving: list[Incident], now: Moment, settle: float, disabled: Collection[str]
@@ -208,6 +188,35 @@ class Tracker:
     def _has_outlived_cause(self, incident: Incident) -> bool:
         parent = self.incidents.get(incident.parent)
         return bool(incident.parent) and not incident.resolved and (not parent or parent.resolved)
+
+
+def _count_reopening(incident: Incident, earlier: Incident | None, now: Moment) -> None:
+    if not earlier or earlier.ended is None or now.mono - earlier.ended >= FLAP_WINDOW:
+        return
+    recent = [time for time in earlier.reopenings if now.mono - time < FLAP_WINDOW]
+    incident.reopenings = (*recent, now.mono)
+    if earlier.flapping or len(incident.reopenings) >= FLAP_REOPENINGS:
+        incident.flapping, incident.note = True, _FLAPPING
+
+
+def _refresh(
+    incident: Incident,
+    finding: Finding,
+    live: dict[Key, Incident],
+    earlier: Incident | None,
+    now: Moment,
+) -> None:
+    incident.gone = incident.reason = None
+    if finding.is_fault and not incident.finding.is_fault:
+        _count_reopening(incident, earlier, now)
+    if finding.cause and (cause := live.get(finding.cause)):
+        incident.parent = cause.id
+        if cause.parent == incident.id:  # they have traded places
+            _detach(cause, now)
+    # It stays under its last cause while that clears: most symptoms are about to go too.
+    kept = incident.finding.cause if incident.parent else None
+    incident.finding = replace(finding, cause=finding.cause if finding.cause in live else kept)
+    _revise_if_new(incident, now)
 
 
 def _is_same_fault(old: Finding, new: Finding) -> bool:

@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +27,7 @@ from nodeprobe.sinks.webhook import Delivery
 # A notice waits for the state to be saved, so that a crash cannot give it a second id.
 # A sick disk may hold it up only this long.
 _LOCAL_SAVE_WAIT, _WEBHOOK_SAVE_WAIT = 0.1, 1.5
+_MAX_RUN = 1.0  # a mute or a reload takes effect within this time
 
 
 @dataclass(slots=True)
@@ -45,6 +47,9 @@ class Dispatcher:
         sink_states: Mapping[str, SinkState],
     ) -> None:
         self._inbox, self._log, self._supervisor = inbox, log, supervisor
+        self.stopping = False
+        # From the workers, without waking the loop: what was accepted, and what is sent next.
+        self._progress: deque[tuple[DeliveryQueue, Batch, Notice]] = deque()
         self._loaded = dict(sink_states)
         self.sinks: dict[str, Sink] = {}  # by the name of a local output, or Webhook.key
 
@@ -54,6 +59,7 @@ class Dispatcher:
 
     @property
     def sink_states(self) -> dict[str, SinkState]:
+        self._note_progress()
         return {key: sink.queue.state for key, sink in self.sinks.items()}
 
     @property
@@ -90,21 +96,40 @@ class Dispatcher:
         return [(sink, batch) for sink, batch in batches if batch]
 
     def send(self, sink: Sink, batch: Batch, saved: Callable[[float], object]) -> None:
+        """Goes on with the notices that follow, since a turn of the loop costs more than one."""
+
         def attempt() -> None:
             saved(_WEBHOOK_SAVE_WAIT if sink.hook else _LOCAL_SAVE_WAIT)
-            try:
-                delivery = sink.send(batch)
-            except Exception as error:  # the queue tries again, with what is pending by then
-                self._supervisor.failed("delivery", error)
-                delivery = Delivery(False, why_failed(error))
-            self._inbox.post(partial(self._conclude, sink.queue, batch, delivery))
+            end, current = time.monotonic() + _MAX_RUN, batch
+            delivery = self._try(sink, current)
+            for notice in batch.following:
+                if not delivery.ok or self.stopping or time.monotonic() >= end:
+                    break
+                self._progress.append((sink.queue, current, notice))
+                current = Batch((notice,))
+                delivery = self._try(sink, current)
+            self._inbox.post(partial(self._conclude, sink.queue, current, delivery))
 
         sink.worker.submit(attempt, "delivery")
+
+    def _try(self, sink: Sink, batch: Batch) -> Delivery:
+        try:
+            return sink.send(batch)
+        except Exception as error:  # the queue tries again, with what is pending by then
+            self._supervisor.failed("delivery", error)
+            return Delivery(False, why_failed(error))
 
     def wake(self) -> float:
         return min(sink.queue.wake for sink in self.sinks.values())
 
+    def _note_progress(self) -> None:
+        while self._progress:
+            queue, accepted, following = self._progress.popleft()
+            queue.accepted(accepted, time.monotonic())
+            queue.follow_with(following)
+
     def _conclude(self, queue: DeliveryQueue, batch: Batch, delivery: Delivery) -> None:
+        self._note_progress()
         now = time.monotonic()
         if delivery.ok:
             queue.accepted(batch, now)

@@ -269,6 +269,7 @@ class Daemon:
         self._systemd.stopping()
         end = time.monotonic() + _STOP_WAIT
         self._observer.stop()
+        self._dispatcher.stopping = True
         while self._dispatcher.in_flight and time.monotonic() < end:
             self._inbox.serve(end)
         self._writer.save(self._saved_state(stamp(self._machine)), force=True)

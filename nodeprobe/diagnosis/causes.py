@@ -15,19 +15,51 @@ def causes_of(results: Mapping[Key, Result], rules: Mapping[str, Rule]) -> dict[
     causes = {
         key: cause_key
         for cause_key, cause in results.items()
+        if not cause.is_fault
         for key, symptom in faults.items()
         if _excuses(cause, symptom, rules[cause.id])
     }
     faults = {key: result for key, result in faults.items() if key not in causes}
+    candidates = _Candidates(faults, rules)
     for key, symptom in reversed(faults.items()):
         possible = {
             cause_key: _distance(cause, symptom)
-            for cause_key, cause in faults.items()
+            for cause_key, cause in candidates.of(symptom)
             if _explains(cause, symptom, rules) and root_of(cause_key, causes) != key
         }
         if possible:
             causes[key] = min(possible, key=possible.__getitem__)
     return causes
+
+
+class _Candidates:
+    """The faults that `_explains` could take for a symptom's cause, to spare it all the pairs."""
+
+    def __init__(self, faults: Mapping[Key, Result], rules: Mapping[str, Rule]) -> None:
+        self._faults = list(faults.items())
+        self._checked: list[int] = []
+        self._stated: list[int] = []
+        self._with_id: dict[str, list[int]] = {}
+        self._listing: dict[str, list[int]] = {}
+        present = {each.id for each in faults.values()}
+        for place, fault in enumerate(faults.values()):
+            self._with_id.setdefault(fault.id, []).append(place)
+            for name in present.intersection(rules[fault.id].explains):
+                self._listing.setdefault(name, []).append(place)
+            if fault.basis.checked:
+                self._checked.append(place)
+            elif fault.basis.strength in (EvidenceStrength.DECISIVE, EvidenceStrength.DEATH):
+                self._stated.append(place)
+
+    def of(self, symptom: Result) -> list[tuple[Key, Result]]:
+        """Strongest first."""
+        places = {
+            *self._checked,
+            *self._with_id.get(symptom.caused_by, ()),
+            *self._listing.get(symptom.id, ()),
+            *(self._stated if symptom.basis.strength is EvidenceStrength.ROUTINE else ()),
+        }
+        return [self._faults[place] for place in sorted(places)]
 
 
 def root_of(key: Key, causes: Mapping[Key, Key]) -> Key:

@@ -1,8 +1,8 @@
 """The node at one moment, as each part of the diagnosis sees it."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from nodeprobe.logs.history import History, SignalMatch
 from nodeprobe.logs.times import Clock, LogTime, Mark
@@ -39,6 +39,9 @@ class DiagnosisContext:
     now: Moment | None  # None: saved logs, whose end is now
     grace: float | None  # None: nothing waits before it is reported
     join: JoinProgress = JoinProgress()  # known only to correlations and doubts
+    # By component. Each is worked out once, however many errors ask for it.
+    known_values: dict[str, dict[str, str]] = field(default_factory=dict, compare=False)
+    _signals: dict[str, dict[str, list[SignalMatch]]] = field(default_factory=dict, compare=False)
 
     @property
     def expects_join(self) -> bool:
@@ -77,7 +80,14 @@ class DiagnosisContext:
         state = self.node.states.get(component)
         return state.run_state if state else None
 
-    def signals_for(self, component: str) -> Iterator[SignalMatch]:
+    def signals_named(self, component: str, names: Collection[str]) -> Iterator[SignalMatch]:
+        if component not in self._signals:
+            by_name = self._signals[component] = {}
+            for sign in self._signals_for(component):
+                by_name.setdefault(sign.signal.name, []).append(sign)
+        return (sign for name in names for sign in self._signals[component].get(name, ()))
+
+    def _signals_for(self, component: str) -> Iterator[SignalMatch]:
         """The signals that apply to a component. A saved log may not say whose a line is."""
         for other, history in self.histories.items():
             same = other == component or (not self.now and NO_COMPONENT in (other, component))

@@ -134,14 +134,14 @@ def _passed(ctx: DiagnosisContext) -> Iterator[str]:
     lost = {name for name, stage in _OF_STAGE.items() if stage not in reached}
     for component, history in ctx.histories.items():
         started = history.current.started
-        for sign in history.signals.values():
+        for sign in (each for each in history.signals.values() if each.signal.passed):
             contradicted = sign.signal.name in lost or any(
                 sign.signal.name in occurrence.cleared_by and occurrence.last.after(sign.mark)
                 for occurrence in history.occurrences.values()
             )
             earlier_run = started and started.after(sign.mark)
             reprobed = component in proved and sign.signal.name in _PROBED_TOO
-            if sign.signal.passed and not (contradicted or earlier_run or reprobed):
+            if not (contradicted or earlier_run or reprobed):
                 values = {**sign.values, "component": component}
                 yield from filter(None, [fill(sign.signal.passed, values)])
 

@@ -19,9 +19,14 @@ def merged(strongest_first: Sequence[Result], rules: Mapping[str, Rule]) -> dict
     alike: dict[str, list[Result]] = {}
     for result in strongest_first:
         alike.setdefault(result.id, []).append(result)
+    owners = [_owner(result, alike[result.id]) for result in strongest_first]
+    owned: dict[tuple[str, str], list[Result]] = {}
+    for result, owner in zip(strongest_first, owners, strict=True):
+        owned.setdefault((result.id, owner), []).append(result)
     groups: dict[Key, list[Result]] = {}
-    for result in strongest_first:
-        groups.setdefault(_shared_key(result, alike[result.id], rules), []).append(result)
+    for result, owner in zip(strongest_first, owners, strict=True):
+        key = _own_key(_best_named(result, owned[result.id, owner]), rules)
+        groups.setdefault(key._replace(component=owner), []).append(result)
     return {key: _combined(key, group, rules) for key, group in groups.items()}
 
 
@@ -29,13 +34,9 @@ def _own_key(result: Result, rules: Mapping[str, Rule]) -> Key:
     return rules[result.id].key(result.component, "" if result.basis.bystander else result.endpoint)
 
 
-def _shared_key(result: Result, alike: list[Result], rules: Mapping[str, Rule]) -> Key:
-    component = _owner(result, alike)
-    others = (each for each in alike if _owner(each, alike) == component)
+def _best_named(result: Result, others: list[Result]) -> Result:
     better = next((each for each in others if _names_server_better(each, result)), result)
-    if better is not result:
-        return _shared_key(better, alike, rules)
-    return _own_key(result, rules)._replace(component=component)
+    return result if better is result else _best_named(better, others)
 
 
 def _owner(result: Result, alike: list[Result]) -> str:

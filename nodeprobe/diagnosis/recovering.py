@@ -16,7 +16,7 @@ from nodeprobe.logs.times import Mark
 from nodeprobe.model.check_run import CheckRun
 from nodeprobe.model.component_state import RunState
 from nodeprobe.model.diagnosis import Diagnosis
-from nodeprobe.model.finding import Finding, Key
+from nodeprobe.model.finding import Finding, Key, symptoms_by_cause
 from nodeprobe.model.observations import Moment
 from nodeprobe.model.recovery import Recovery
 from nodeprobe.model.result import Status
@@ -29,6 +29,9 @@ _DYING = 30.0  # seconds from an error to the exit that it caused
 _MIN_WATCH = 3.0
 _LATE = 1.25  # a retry may take this many times the usual gap
 _SAME_FAILURE = 1.0  # lines this close together are of one failure
+
+
+_Logged = dict[Key, list[ErrorOccurrence]]  # those that hold, by their own finding
 
 
 class _Retest(NamedTuple):
@@ -50,10 +53,10 @@ def assess(
     ctx, diagnosis = DiagnosisContext(node, now, None), node.diagnosis
     recoveries: dict[Key, Recovery] = {}
     outlasting: dict[Key, _Retest] = {}
-    next_try = 0.0
+    next_try, logged, symptoms = 0.0, _logged_errors(ctx), symptoms_by_cause(diagnosis.findings)
     for root in (each for each in diagnosis.findings if each.is_fault and not each.cause):
-        family = [root, *(f for f in diagnosis.findings if f.cause == root.key and f.is_fault)]
-        retests = list(_retests(ctx, root))
+        family = [root, *(f for f in symptoms.get(root.key, ()) if f.is_fault)]
+        retests = list(_retests(ctx, logged, root))
         if failed := next((each for each in retests if each.failed_since), None):
             outlasting[root.key] = failed
             continue
@@ -62,13 +65,13 @@ def assess(
             continue
         if in_daemon and not all(_has_changed(ctx, each) for each in retests):
             continue
-        if all(_is_past(ctx, each, retests) for each in family):
+        if all(_is_past(ctx, logged, each, retests) for each in family):
             recovery = _recovery(ctx, root, retests[0])
             recoveries |= {each.key: recovery for each in family}
             next_try = max(next_try, *(_next_try(each.error) for each in retests))
     return replace(
         diagnosis,
-        findings=tuple(_noted(ctx, f, outlasting.get(f.key)) for f in diagnosis.findings),
+        findings=tuple(_noted(ctx, logged, f, outlasting.get(f.key)) for f in diagnosis.findings),
         recoveries=recoveries,
         outlast_probe=frozenset(outlasting),
         next_try=next_try,
@@ -80,14 +83,14 @@ def what_passes(run: CheckRun) -> str:
     return run.passed[0].rsplit(" (", 1)[0].removesuffix(".") if run.passed else ""
 
 
-def _retests(ctx: DiagnosisContext, root: Finding) -> Iterator[_Retest]:
-    for error in _errors_behind(ctx, root):
+def _retests(ctx: DiagnosisContext, logged: _Logged, root: Finding) -> Iterator[_Retest]:
+    for error in _errors_behind(ctx, logged, root):
         if run := _passing_run(ctx, error):
             passes = (t for t in ctx.node.checks[run.key].passes if t > _seconds(error.first))
             yield _Retest(error, run, min(passes, default=run.started))
 
 
-def _errors_behind(ctx: DiagnosisContext, root: Finding) -> list[ErrorOccurrence]:
+def _errors_behind(ctx: DiagnosisContext, logged: _Logged, root: Finding) -> list[ErrorOccurrence]:
     """Its own lines. A crash loop or a stall is left over from errors that have ended."""
     if root.id == _CRASH_LOOP and (exits := ctx.histories[root.component].exits):
         errors = _own_errors(ctx, [root.component])
@@ -100,7 +103,7 @@ def _errors_behind(ctx: DiagnosisContext, root: Finding) -> list[ErrorOccurrence
             if _gap(error.first, error.last) >= config.grace / 2
             if ctx.now.mono - _seconds(error.last) < config.settle
         ]
-    return _logged(ctx, root)
+    return _logged(logged, root)
 
 
 def _own_errors(ctx: DiagnosisContext, components: Collection[str]) -> Iterator[ErrorOccurrence]:
@@ -109,15 +112,20 @@ def _own_errors(ctx: DiagnosisContext, components: Collection[str]) -> Iterator[
         yield from (each for each in errors if each.hit.party is THIS_NODE and each.last.stamp)
 
 
-def _logged(ctx: DiagnosisContext, finding: Finding) -> list[ErrorOccurrence]:
+def _logged_errors(ctx: DiagnosisContext) -> _Logged:
     rules = ctx.node.rulebook.rules
-    return [
-        error
-        for result in ctx.node.diagnosis.logged
-        if rules[result.id].key(result.component, result.endpoint) in (finding.key, *finding.merged)
-        for error in _own_errors(ctx, [result.component])
-        if (error.hit.case.id, error.last.order) == (result.id, result.basis.order)
-    ]
+    found: _Logged = {}
+    by_line: dict[tuple[str, str, int], list[ErrorOccurrence]] = {}
+    for error in _own_errors(ctx, ctx.histories):
+        by_line.setdefault((error.component, error.hit.case.id, error.last.order), []).append(error)
+    for result in ctx.node.diagnosis.logged:
+        errors = found.setdefault(rules[result.id].key(result.component, result.endpoint), [])
+        errors += by_line.get((result.component, result.id, result.basis.order), ())
+    return found
+
+
+def _logged(logged: _Logged, finding: Finding) -> list[ErrorOccurrence]:
+    return [error for key in (finding.key, *finding.merged) for error in logged.get(key, ())]
 
 
 def _passing_run(ctx: DiagnosisContext, error: ErrorOccurrence) -> CheckRun | None:
@@ -144,7 +152,9 @@ def _has_changed(ctx: DiagnosisContext, retest: _Retest) -> bool:
     return bool(turned) or is_quiet(ctx, replace(retest.error, fatal=False))
 
 
-def _is_past(ctx: DiagnosisContext, finding: Finding, retests: Sequence[_Retest]) -> bool:
+def _is_past(
+    ctx: DiagnosisContext, logged: _Logged, finding: Finding, retests: Sequence[_Retest]
+) -> bool:
     """True if nothing shows this cause or symptom since the checks have passed."""
     since = min(each.since for each in retests)
     checks = ctx.node.checks.items()
@@ -164,7 +174,7 @@ def _is_past(ctx: DiagnosisContext, finding: Finding, retests: Sequence[_Retest]
         return _seconds(history.exits.last) < max(since, last)
     if finding.id == STALLED:
         return True
-    errors = _logged(ctx, finding)
+    errors = _logged(logged, finding)
     retested = [each.error for each in retests]
     if not finding.cause and any(
         e not in retested for e in errors if e.component == finding.component
@@ -204,9 +214,11 @@ def _new_ca_steps(ctx: DiagnosisContext, error: ErrorOccurrence) -> tuple[str, .
     return (f"{why}: {values['restart']}",)
 
 
-def _noted(ctx: DiagnosisContext, finding: Finding, failed: _Retest | None) -> Finding:
+def _noted(
+    ctx: DiagnosisContext, logged: _Logged, finding: Finding, failed: _Retest | None
+) -> Finding:
     """Says that the error has come again since a probe passed."""
-    if not (failed and failed.run.key.endpoint and _logged(ctx, finding)):
+    if not (failed and failed.run.key.endpoint and _logged(logged, finding)):
         return finding
     name = component_values(ctx, failed.error.component)["component"]
     note = (

@@ -36,10 +36,11 @@ def ending(
     if run_once.never_ages(ctx, occurrence):
         return Ending.RECOVERED if _superseded(history, occurrence) else None
     down = occurrence.fatal and run_state is RunState.DOWN
+    signs = ctx.signals_named(component, occurrence.cleared_by)
     if (
         _was_cleared(ctx, history, occurrence)
         or _superseded(history, occurrence)
-        or any(_clears(ctx, sign, occurrence) for sign in ctx.signals_for(component))
+        or any(_clears(ctx, sign, occurrence) for sign in signs)
         or (
             _errors_stopped(ctx, occurrence)
             and outlived(ctx, component, occurrence.run, occurrence.last)
@@ -103,8 +104,6 @@ def _superseded(history: History, occurrence: ErrorOccurrence) -> bool:
 
 
 def _clears(ctx: DiagnosisContext, sign: SignalMatch, occurrence: ErrorOccurrence) -> bool:
-    if sign.signal.name not in occurrence.cleared_by:
-        return False
     if not sign.mark.after(occurrence.last):
         late = occurrence.last.since(sign.mark)
         return late is not None and max(late, 0) < sign.signal.lag and not occurrence.fatal

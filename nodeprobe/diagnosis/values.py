@@ -28,6 +28,12 @@ _LOCAL_BALANCER = ("6443", "6444", "9345")
 
 
 def component_values(ctx: DiagnosisContext, component: str) -> dict[str, str]:
+    if component not in ctx.known_values:
+        ctx.known_values[component] = _component_values(ctx, component)
+    return dict(ctx.known_values[component])
+
+
+def _component_values(ctx: DiagnosisContext, component: str) -> dict[str, str]:
     history, state = ctx.histories.get(component), ctx.node.states.get(component)
     values = dict(history.facts) if history else {}
     values["component"] = "the program" if component == NO_COMPONENT else component

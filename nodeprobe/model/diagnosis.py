@@ -1,6 +1,6 @@
 """What the evidence about one node comes to."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -57,13 +57,21 @@ class Diagnosis:
 
     def ending(self, key: Key) -> Ending | None:
         """Why a finding is no longer among `findings`. None: unknown, which resolves nothing."""
-        replaced = any(key in finding.merged for finding in self.findings if finding.is_fault)
-        if replaced or key.component in self.unobserved or any(map(key.may_be, self.undecided)):
-            return None
-        if any(map(key.may_be, self.recovered)):
-            return Ending.RECOVERED
-        expired = any(map(key.may_be, self.expired))
-        return Ending.RECOVERED if key.component in self.healthy and not expired else Ending.EXPIRED
+        return self.endings([key])[key]
+
+    def endings(self, keys: Iterable[Key]) -> dict[Key, Ending | None]:
+        replaced = {key for each in self.findings if each.is_fault for key in each.merged}
+        undecided, recovered, expired = map(
+            _matcher, (self.undecided, self.recovered, self.expired)
+        )
+
+        def ending(key: Key) -> Ending | None:
+            if key in replaced or key.component in self.unobserved or undecided(key):
+                return None
+            is_well = recovered(key) or (key.component in self.healthy and not expired(key))
+            return Ending.RECOVERED if is_well else Ending.EXPIRED
+
+        return {key: ending(key) for key in keys}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -79,3 +87,11 @@ class Diagnosis:
             "doubts": list(self.doubts),
             "join": self.join.to_json(),
         }
+
+
+def _matcher(keys: Iterable[Key]) -> Callable[[Key], bool]:
+    """Tells whether a key may be one of these."""
+    alike: dict[tuple[str, str], list[Key]] = {}
+    for key in keys:
+        alike.setdefault(key[:2], []).append(key)
+    return lambda key: any(map(key.may_be, alike.get(key[:2], ())))

@@ -1,6 +1,6 @@
 """One fault, as reports and notices show it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -13,7 +13,10 @@ class Severity(StrEnum):
 
     @property
     def rank(self) -> int:
-        return list(Severity).index(self)
+        return _RANKS[self]
+
+
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 class Confidence(StrEnum):
@@ -76,6 +79,14 @@ class Finding:
             "caused_by": self.cause.id if self.cause else None,
             "server": self.server or None,
         }
+
+
+def symptoms_by_cause(findings: Iterable[Finding]) -> dict[Key, list[Finding]]:
+    symptoms: dict[Key, list[Finding]] = {}
+    for finding in findings:
+        if finding.cause:
+            symptoms.setdefault(finding.cause, []).append(finding)
+    return symptoms
 
 
 def root_of(finding: Finding, findings: Mapping[Key, Finding]) -> Finding:

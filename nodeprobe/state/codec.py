@@ -1,6 +1,5 @@
 """The classes of `records.py` to JSON values and back, checked against their annotations."""
 
-import dataclasses
 import functools
 from enum import Enum
 from types import NoneType, UnionType
@@ -15,9 +14,10 @@ _MAX_NUMBER = 1e11  # as seconds, still a date with a four-digit year
 
 def encode(value: Any) -> Any:
     """The `default` of json.dumps."""
-    if type(value).__module__ != records.__name__:
-        raise TypeError(f"{type(value).__name__} is not a record")
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    kind: Any = type(value)
+    if kind.__module__ != records.__name__:
+        raise TypeError(f"{kind.__name__} is not a record")
+    return {name: getattr(value, name) for name in records.field_names(kind)}
 
 
 def decode(kind: type[T], value: Any) -> T:

@@ -4,6 +4,7 @@ The field names here are the stored format, and no other class is ever stored. N
 remove one. A field with a default may be added.
 """
 
+import functools
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
@@ -21,10 +22,15 @@ from nodeprobe.model.timeline import EntryKind, IncidentBrief, Timeline, Timelin
 from nodeprobe.state.stamp import WriteStamp
 
 
+@functools.cache
+def field_names(record_type: Any) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(record_type))
+
+
 def _same_fields(record_type: Any, source: object, *converted: str) -> dict[str, Any]:
     """The record's other fields, from `source`. Raises if a rename has left one behind."""
-    names = (each.name for each in fields(record_type) if each.name not in converted)
-    return {name: getattr(source, name) for name in names}
+    names = field_names(record_type if isinstance(record_type, type) else type(record_type))
+    return {name: getattr(source, name) for name in names if name not in converted}
 
 
 @dataclass(frozen=True, slots=True)

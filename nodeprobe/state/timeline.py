@@ -41,18 +41,18 @@ def with_incidents(
     closed = tuple(name for name, each in faults.items() if each.resolved)
     if still_open == timeline.open and set(closed).issubset(timeline.closed):
         return timeline
-    offset = now.wall - now.mono
+    offset, was_open, was_closed = now.wall - now.mono, set(timeline.open), set(timeline.closed)
     new = [
         TimelineEntry(EntryKind.LOST, now.wall, about=entry.about)
         for entry in timeline.entries
-        if entry.about and entry.about.incident in timeline.open
+        if entry.about and entry.about.incident in was_open
         if entry.about.incident not in faults
     ]
     for name, incident in faults.items():
-        if name in timeline.closed:
+        if name in was_closed:
             continue
         brief = _brief(incident)
-        if name not in timeline.open:
+        if name not in was_open:
             # It may have been open for long as mere information.
             opened = now.wall if watched else incident.opened + offset
             new.append(TimelineEntry(EntryKind.OPENED, opened, about=brief))
