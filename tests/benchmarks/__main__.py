@@ -10,12 +10,18 @@ from pathlib import Path
 import pytest
 
 from tests import needs
-from tests.benchmarks import idle, latency, leaks, readers, throughput
+from tests.benchmarks import idle, incidents, latency, leaks, readers, throughput
 from tests.benchmarks.results import Results
 from tests.lab import containers, guard
 from tests.lab.sandbox import REPOSITORY
 
-PARTS = {"idle": idle, "throughput": throughput, "latency": latency, "leaks": leaks}
+PARTS = {
+    "idle": idle,
+    "throughput": throughput,
+    "incidents": incidents,
+    "latency": latency,
+    "leaks": leaks,
+}
 PAGE = REPOSITORY / "docs/performance.md"
 
 

@@ -87,6 +87,17 @@ def test_a_failing_webhook_is_a_finding_until_it_is_fixed(rig, node):
     assert [each["data"]["finding"]["id"] for each in receiver.notices()] == ["site.a"]
 
 
+def test_a_failure_amid_many_notices_repeats_only_that_one(rig, node):
+    receiver, names = rig.webhook(), [f"p{number}" for number in range(8)]
+    receiver.script(200, 200, 503)
+    rig.add_rules(*names)
+    node.append(LOG, "".join(f"part {name} is broken\n" for name in names))
+    node.daemon()
+    wait_until(lambda: len(receiver.accepted) >= len(names), "every notice")
+    ids = [request.headers["webhook-id"] for request in receiver.requests]
+    assert (len(ids), len(set(ids)), ids[2]) == (len(names) + 1, len(names), ids[3])
+
+
 def test_a_standard_output_that_nobody_reads(rig, node):
     receiver = rig.webhook()
     reader, writer = os.pipe2(os.O_NONBLOCK)
