@@ -161,6 +161,8 @@ def _untested(
     yield from (text for run in node.runs for text in run.untested)
     for state in node.live_states:
         yield from (f"{state.component}: {text}" for text in state.unread)
+    for component in sorted(node.cut_lines):
+        yield f"{component}: a line was cut at the limit of 1 MiB"
     for status in node.sources.values():
         if status.reach is Reach.UNREADABLE:
             yield f"{status.source}: {status.detail}"

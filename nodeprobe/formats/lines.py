@@ -20,6 +20,12 @@ def bounded_after_time(line: str) -> str:
     return line if len(line) - line.find(" ", 0, 64) - 1 <= MAX_LINE else bounded(line)
 
 
+def has_cut_line(lines: list[str]) -> bool:
+    # Lengths are cheaper to test than endings, and nearly always settle it.
+    is_long = max(map(len, lines), default=0) > MAX_LINE // 2
+    return is_long and any(line.endswith(CUT) for line in lines)
+
+
 class LineBuffer:
     def __init__(self, limit: int = MAX_LINE) -> None:
         self._limit = limit

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nodeprobe.components.component import Trait
 from nodeprobe.components.table import has_trait
+from nodeprobe.formats.lines import has_cut_line
 from nodeprobe.logs.ingest import Logs
 from nodeprobe.model.check_run import CheckKey, CheckRun
 from nodeprobe.model.component_state import NO_COMPONENT, ComponentState, RunState, ServiceName
@@ -47,6 +48,7 @@ class Node:
         self.diagnosis = Diagnosis(has_evidence=False)  # the last, on which the next builds
         self.lost: dict[str, float] = {}  # sources that were readable, and since when they are not
         self.source_components: dict[str, tuple[str, ...]] = {}  # of each readable source
+        self.cut_lines: set[str] = set()  # the components that logged a line over the limit
         self.down_since: dict[str, float] = {}  # of the components that were seen to stop
         self.clone: Clone | None = None  # by the saved state
         self.joined_before = False  # by the daemon's saved state
@@ -91,6 +93,8 @@ class Node:
         """Stores it. Returns whether the diagnosis may have changed by more than a count."""
         match observation:
             case Lines():
+                if has_cut_line(observation.texts):
+                    self.cut_lines.add(observation.component)
                 return self.logs.add_live(observation, now)
             case RunEvent():
                 self.logs.add_event(observation, now)

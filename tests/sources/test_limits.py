@@ -102,3 +102,11 @@ def test_the_backlog_of_a_container(docker, monkeypatch):
         with monkeypatch.context() as patched:
             patched.setattr(time, "time", lambda now=now: now + BACKLOG_SECONDS)
             assert len(once("docker").messages()) == count
+
+
+@pytest.mark.parametrize("size", [MAX_LINE, MAX_LINE + 1])
+def test_the_report_says_that_a_line_was_cut(node, size):
+    node.configure(f'[[log]]\npath = "{FILE}"\ncomponent = "kubeadm"\n')
+    node.write(FILE, ("word " * MAX_LINE)[:size] + "\n")
+    said = "kubeadm: a line was cut at the limit of 1 MiB" in node.report("check")["untested"]
+    assert said == (size > MAX_LINE)
