@@ -20,10 +20,12 @@ _NAMED = sorted(
 )
 # A distribution runs these within itself, or shares their code, and so prints their words.
 _WITHIN_DISTRIBUTION = (KUBELET.name, CONTAINERD.name, AGENT.name, K3S.name, ETCD.name)
+# A container's or a shell's tag, which says nothing of the program within.
+_RELAY = re.compile(r"^(?:journal|sh|bash|env|sudo|start\.sh|[0-9a-f]{12})$")
 # Programs that relay the output of a component, or are part of the cluster.
 _RELATED = re.compile(
     r"kube|rancher|cattle|openshift|origin|docker|cri-?o|cloud|calico|flannel|cilium|cni|k0s|k8s"
-    r"|script|user-data|^(?:journal|sh|bash|env|sudo|start\.sh|[0-9a-f]{12})$"
+    rf"|script|user-data|{_RELAY.pattern}"
 )
 # What only a cluster's programs print, in lines that have no header.
 _OUTPUT = re.compile(
@@ -42,6 +44,11 @@ def is_of_a_cluster(line: Line) -> bool:
         return bool(named_in(line.text if line.program == "systemd" else line.program))
     headed = line.structured and line.stamp is not None
     return headed or bool(named_in(line.program) or _OUTPUT.search(line.text))
+
+
+def may_be_a_component(program: str) -> bool:
+    """False if the envelope names some other program."""
+    return not program or bool(named_in(program) or _RELAY.match(program))
 
 
 @lru_cache(maxsize=64)

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from nodeprobe.logs.parse import ISO_TIME, Line, parse
+from nodeprobe.logs.parse import Line, parse
 from nodeprobe.logs.pasted import records_in
+from nodeprobe.logs.prefixes import ISO_TIME
 from nodeprobe.logs.times import Clock, dated
 
 OPENING = "Certificate #"

@@ -7,8 +7,17 @@ from dataclasses import dataclass, field
 from nodeprobe.errors import UserError
 from nodeprobe.logs.attribution import named_in
 from nodeprobe.logs.host_names import is_default, pool_of, short_name
-from nodeprobe.logs.hosts import Envelope, all_like, envelope_of, hosts_and_programs, records
+from nodeprobe.logs.hosts import (
+    Envelope,
+    all_like,
+    envelope_of,
+    has_machine_names,
+    hosts_and_programs,
+    records,
+    with_host_labels,
+)
 from nodeprobe.logs.parse import parse
+from nodeprobe.logs.shared_prefix import SAMPLE
 from nodeprobe.logs.times import LogTime, Mark
 
 MAX_HOSTS = 10_000
@@ -20,7 +29,7 @@ _RENAME = re.compile(
     r" hostname to|(?:static )?hostname changed from \S+ to) [<'\"]([\w.-]{1,253})"
 )
 _RENAME_WORDS = re.compile("name (?:set |to |changed )")
-_STOPPING = re.compile(r'(?: systemd\[1\]: |"MESSAGE" ?: ?")Stopping (\S{1,60})')
+_STOPPING = re.compile(r"Stopping (\S{1,60})")
 _FIRST_AT_BOOT = ("kernel", "systemd-journald", "systemd-journal", "journal", "rsyslogd")
 _RUNS_CONTAINERS = re.compile(r"[0-9a-f]{12}|journal|k8s_.*")
 _INIT_STAGE = re.compile(r"Cloud-init v\. \S+ (?:running '(init)|running 'modules|finished)")
@@ -59,7 +68,12 @@ class HostSurvey:
         """Returns that file's host fields, and its last time."""
         found: set[str] = set()
         ending = ["", ""]
+        is_labelled = False
         for block in blocks:
+            if not any(ending):
+                is_labelled = has_machine_names(block.split("\n", SAMPLE)[:SAMPLE])
+            if is_labelled:
+                block = with_host_labels(block)
             hosts, programs = self._look_at(block)
             if not any(ending) and hosts and (split := _split_records(block)):
                 block, self.run_together = split, True
@@ -82,7 +96,7 @@ class HostSurvey:
     def _read_block(self, block: str, hosts: set[str], programs: set[str]) -> set[str]:
         if not hosts:
             return hosts
-        may_rename = not programs.isdisjoint(_NAMERS) and _may_rename(block)
+        may_rename = any(each.startswith(_NAMERS) for each in programs) and _may_rename(block)
         if hosts != {self._current} or _CLOUD_INIT in programs or may_rename:
             return set(map(self._read_line, block.split("\n"))) - {""}
         self._hosts[self._current].in_cluster |= any(map(_is_a_clusters, programs))
@@ -95,7 +109,7 @@ class HostSurvey:
             if line.startswith(_NEW_LOG):
                 self._current = ""
             return ""
-        name, program = envelope
+        name, program = envelope.host, envelope.program.removesuffix(".service")
         self._position += 1
         if not (host := self._hosts.get(name)):
             host = _Host(line[:_ENOUGH], self._position, self._current, self._last[:_ENOUGH])
@@ -103,13 +117,13 @@ class HostSurvey:
         elif name != self._current and not (program in _FIRST_AT_BOOT or _stops_a_component(line)):
             host.resumed = self._position, line[:_ENOUGH]
         self._current, self._last = name, line
-        host.in_cluster = host.in_cluster or _is_a_clusters(program)
+        host.in_cluster = host.in_cluster or _is_a_clusters(envelope.program)
         if program == _CLOUD_INIT:
             host.continues_boot |= not host.has_cloud_init and "'init-local'" not in line
             host.has_cloud_init = True
             if stage := _INIT_STAGE.search(line):
                 host.in_early_boot = bool(stage[1])
-        elif program.removesuffix(".service") in _NAMERS and "name" in line:
+        elif program in _NAMERS and "name" in line:
             self._read_rename(host, envelope, line)
         return name
 
@@ -184,7 +198,11 @@ def _may_rename(block: str) -> bool:
 
 
 def _stops_a_component(line: str) -> bool:
-    return bool((stop := _STOPPING.search(line, 0, _ENOUGH)) and named_in(stop[1].lower()))
+    if "Stopping " not in line:
+        return False
+    parsed = parse(line[:_ENOUGH])
+    stop = _STOPPING.match(parsed.text) if parsed.program == "systemd" else None
+    return bool(stop and named_in(stop[1].lower()))
 
 
 def _is_a_clusters(program: str) -> bool:

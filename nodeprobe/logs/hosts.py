@@ -2,35 +2,34 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
-from nodeprobe.logs.parse import ISO_TIME, parse
+from nodeprobe.logs.attribution import named_in
+from nodeprobe.logs.parse import parse
 from nodeprobe.logs.pasted import records_in
+from nodeprobe.logs.prefixes import (
+    KNOWN_PROGRAM,
+    MAX_FIELDS,
+    PREFIX,
+    host_among,
+    program_named,
+    without_groups,
+)
+from nodeprobe.logs.shared_prefix import SAMPLE, shared_prefix
 from nodeprobe.text.redact import ANSI
 
-_HOST = (
-    r"(?!(?i:info|warn|warning|error|debug|fatal|trace|notice) )"
-    r"(\w[\w.-]{0,252}+|\(none\)|[0-9a-f]{1,4}:[0-9a-f:]{1,34}[0-9a-f])"
-)
-_PROGRAM = r"([\w./@()-]{1,80}+)"
-_PID = r"\[\d{1,10}\]"
-# Only syslog and journalctl write these, so the next word is a host.
-_SYSLOG_TIME = (
-    r"(?:[^\W\d]{3,5}+\.?|\d{1,2}\u6708) {1,2}\d{1,2} \d\d:\d\d:\d\d(?:\.\d{1,9})?"
-    r"|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,6})?[+-]\d\d:?\d\d"
-)
-# After these, "Error response: " is as likely, unless a process id or a known program follows.
-_OTHER_TIME = (
-    rf"{ISO_TIME}|\w{{3}} \d{{4}}-\d\d-\d\d \d\d:\d\d:\d\d [\w+-]{{1,6}}"
-    r"|\[ {0,5}\d{1,9}\.\d{6}\]|\d{10}\.\d{6}"
-)
-_KNOWN = r"kernel|systemd|cloud-init|kubelet|containerd|dockerd|k3s|rke2|k0s|rancher-system-agent"
-_NEVER = r"[IWEF]\d|time=|\{|.{19}\.\d{9}"  # the commonest other starts, to give up early
+_NEVER = r"[IWEF]\d{4} |time=|\{\"|.{19}\.\d{9}Z (?:std|[IWEF]\d|time=)"  # to give up early
+# The fields up to the first that may name a host.
 # It starts with the line break, because a search for a literal is many times faster than for ^.
 _ENVELOPE = re.compile(
-    rf"\n(?!{_NEVER})[ \t>*`|]{{0,40}}+(?:{_SYSLOG_TIME}"
-    rf"|(?:{_OTHER_TIME})(?= [^ \n]{{1,253}}+ (?:[^ \n\[]{{1,80}}+{_PID}|{_KNOWN}):))"
-    rf" {_HOST} {_PROGRAM}(?:{_PID})?:(?!\S)"
+    rf"\n(?!{_NEVER})(?:[ \t>*`|]{{0,40}}+(?>{without_groups(PREFIX, 'program', 'labels')}))"
+    rf"{{1,{MAX_FIELDS}}}?(?(host)|(?(labels)|(?!)))"
+)
+# Vagrant, pdsh and their like put the machine's name before each line.
+_MACHINE = re.compile(
+    rf"^(?:==> | {{0,8}})(?!(?:{KNOWN_PROGRAM}|std(?:out|err)|\d+):)(\w[\w.-]{{0,252}}):(?: |$)",
+    re.M,
 )
 _JSON_HOST = re.compile(r'"_HOSTNAME" ?: ?"([^"\\\s]{1,253})"')
 _JSON_PROGRAM = re.compile(r'"(?:SYSLOG_IDENTIFIER|_SYSTEMD_UNIT)" ?: ?"([^"\\\s]{1,80})"')
@@ -55,11 +54,35 @@ def _plain(text: str) -> str:
     return (ANSI.sub("", text) if "\x1b" in text else text).replace("\xa0", " ")
 
 
+def _envelope(host: str, tag: str, labels: str) -> Envelope:
+    if host:
+        return Envelope(host, program_named(tag, None))
+    return Envelope(host_among(labels), program_named(_ANY_PROGRAM, labels))
+
+
+def has_machine_names(lines: list[str]) -> bool:
+    """Whether a log that has no host field starts its lines with "name: "."""
+    if any(map(envelope_of, lines)) or not (prefix := shared_prefix(lines)):
+        return False
+    found = [_MACHINE.fullmatch(text) for line in lines if (text := prefix.split(line)[0])]
+    return (
+        prefix.is_sure
+        and not prefix.after
+        and all(each and not named_in(each[1]) for each in found)
+    )
+
+
+def with_host_labels(text: str) -> str:
+    """Rewrites each "name: " as a field that says it is a host."""
+    return _MACHINE.sub(r'{host="\1"} ', _plain(text))
+
+
 def envelope_of(line: str) -> Envelope | None:
     line = _plain(line)
-    if found := _ENVELOPE.match(f"\n{line[:_ENOUGH]}"):
-        return Envelope(found[1], found[2])
-    if line.lstrip(" \t>").startswith("{") and (host := _JSON_HOST.search(line)):
+    found = _ENVELOPE.match(f"\n{line[:_ENOUGH]}")
+    if found and (envelope := _envelope(*found.group("host", "program", "labels"))).host:
+        return envelope
+    if '{"' in line[:_ENOUGH] and (host := _JSON_HOST.search(line)):
         program = _JSON_PROGRAM.search(line)
         return Envelope(host[1], program[1] if program else "")
     field = _HOST_FIELD.match(f"\n{line}") if "_HOSTNAME" in line else None
@@ -69,7 +92,8 @@ def envelope_of(line: str) -> Envelope | None:
 def hosts_and_programs(block: str) -> tuple[set[str], set[str]]:
     """Of many lines at once, which is far quicker than line by line."""
     block = _plain(block)
-    pairs = set(_ENVELOPE.findall(f"\n{block}"))
+    found = (_envelope(*groups[-3:]) for groups in set(_ENVELOPE.findall(f"\n{block}")))
+    pairs = {envelope for envelope in found if envelope.host}
     hosts, programs = {host for host, _ in pairs}, {program for _, program in pairs}
     if "_HOSTNAME" in block:
         hosts.update(_JSON_HOST.findall(block), _HOST_FIELD.findall(f"\n{block}"))
@@ -80,9 +104,9 @@ def hosts_and_programs(block: str) -> tuple[set[str], set[str]]:
 def all_like(block: str, line: str) -> bool:
     """Whether each line has that line's host in the same column. This is the quickest look."""
     found = _ENVELOPE.match(f"\n{line[:_ENOUGH]}")
-    if not found:
+    if not (found and found["host"]):
         return False
-    other = rf"\n(?!.{{{found.start(1) - 2}}} {re.escape(found[1])} )"
+    other = rf"\n(?!.{{{found.start('host') - 2}}} {re.escape(found['host'])} )"
     return not re.search(other, f"\n{block}")
 
 
@@ -95,6 +119,10 @@ def records(line: str) -> list[str]:
 
 def with_hosts(lines: Iterable[str], run_together: bool) -> Iterator[tuple[str, str]]:
     """Each line of a log of several hosts, after its host: empty if it could be any one's."""
+    first = list(islice(lines := iter(lines), SAMPLE))
+    lines = chain(first, lines)
+    if has_machine_names(first):
+        lines = map(with_host_labels, lines)
     host = before = ""
     fields: list[str] = []  # of an entry whose host is still to come
     in_entry = False

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 
 from nodeprobe.components.table import COMPONENTS
-from nodeprobe.logs import ansible
-from nodeprobe.logs.attribution import Attribution, is_of_a_cluster, named_in
+from nodeprobe.logs import ansible, grafana
+from nodeprobe.logs.attribution import Attribution, is_of_a_cluster, may_be_a_component
 from nodeprobe.logs.clock_steps import SteadyClock
 from nodeprobe.logs.histories import Histories, Record
 from nodeprobe.logs.history import History
@@ -16,6 +16,7 @@ from nodeprobe.logs.multiline import MultilineValues
 from nodeprobe.logs.parse import Line, parse
 from nodeprobe.logs.pasted import unwrapped, whole_lines
 from nodeprobe.logs.recording import SIGKILL
+from nodeprobe.logs.shared_prefix import without_shared_prefix
 from nodeprobe.logs.supervised import ChildOutput, is_wrapped
 from nodeprobe.logs.times import Clock, LogTime, Mark
 from nodeprobe.logs.unknown_errors import UnknownError, shape_of
@@ -122,6 +123,7 @@ class Logs:
     def add_saved(self, name: str, texts: Iterable[str]) -> None:
         """Reads one file or paste to its end."""
         attribution = Attribution(name)
+        texts = without_shared_prefix(grafana.exported_lines(texts), self.matcher.score)
         texts = ansible.with_output(whole_lines(texts))
         lines = unwrapped(MultilineValues(is_wrapped).whole(texts), self.matcher.score)
         records = (text for _, text in ChildOutput(self.supervisors).feed(lines))
@@ -175,7 +177,7 @@ class Logs:
     ) -> None:
         line, matched = record.line, record.matched
         # Another program's error, such as a CNI's, is not that of the last one named.
-        line.error &= bool(component and (not line.program or named_in(line.program)))
+        line.error &= bool(component) and may_be_a_component(line.program)
         if matched and not component and any(case.site for case, _ in matched.matches):
             component = NO_COMPONENT
         if not component:

@@ -9,6 +9,7 @@ from itertools import islice
 from nodeprobe.logs.attribution import Attribution
 from nodeprobe.logs.parse import Line, parse
 from nodeprobe.logs.pasted import records_in
+from nodeprobe.logs.prefixes import program_of
 from nodeprobe.logs.routine_errors import is_routine
 from nodeprobe.logs.times import LogTime, Mark
 from nodeprobe.logs.workloads import own_words
@@ -107,6 +108,8 @@ def _program_part(text: str) -> str:
             return text[:_MAX_KEPT_LINE]
         return text.partition('"SYSLOG_IDENTIFIER"')[2].partition(",")[0][:_ENVELOPE_WITHIN]
     envelope, _, rest = text[:_ENVELOPE_WITHIN].partition(": ")
-    name = envelope.rpartition(" ")[2]
+    # RFC 5424 and Loki's labels put no colon after the program.
+    has_no_tag = text.startswith("<") or "{" in envelope
+    name = program_of(text) if has_no_tag else envelope.rpartition(" ")[2]
     # A supervisor's child is named in a second envelope.
     return name + rest.partition("[0]: ")[0] if "[0]: " in rest else name

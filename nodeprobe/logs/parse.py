@@ -8,29 +8,13 @@ from typing import Any
 from nodeprobe.components import rancher
 from nodeprobe.components.etcd import ETCD
 from nodeprobe.logs import etcd_lines
-from nodeprobe.logs.times import MONTH, Clock, LogTime, dated, yearless
+from nodeprobe.logs.prefixes import MAX_FIELDS, prefix_at, program_in, time_in
+from nodeprobe.logs.times import Clock, LogTime, dated, yearless
 from nodeprobe.logs.workloads import is_about_a_pod
 from nodeprobe.text.redact import ANSI
 
-ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
-# Month names follow the locale.
-SYSLOG_TIME = r"([^\W\d]{3,5}\.?|\d{1,2}\u6708) {1,2}(\d{1,2}) (\d\d:\d\d:\d\d)(?:\.\d{1,9})?"
-VIEWER_TIME = (
-    rf"(?:\w{{3}}, {MONTH} \d{{1,2}} \d{{4}}|\d{{1,4}}[/.]\d{{1,2}}[/.]\d{{1,4}},?)"
-    r" \d{1,2}:\d\d:\d\d(?: ?[AaPp][Mm])?(?: \|)?"
-)
-_PROGRAM = r"([\w./@()-]{1,80}?)(?:\[\d{1,10}\])?: "
-
 _DECORATION = re.compile(r"[\s>*`|]{0,40}")
-_ISO_PREFIX = re.compile(rf"({ISO_TIME}) (?:std(?:out|err) [FP] ?|([\w.-]{{1,253}}) {_PROGRAM})?")
-_ZONE = re.compile(r"(?:Z|[+-]\d\d:?\d\d)$")
-_SYSLOG_PREFIX = re.compile(rf"{SYSLOG_TIME} (?:\S{{1,253}} )??{_PROGRAM}")
-# The API server starts each row of a slow request's trace with Trace[ID]:, and that is no program.
-_BARE_PREFIX = re.compile(r"(?:\S{1,253} )??(?!Trace\[)([\w.@-]{1,80})\[\d{1,10}\]: ")
-_OTHER_PREFIX = re.compile(
-    rf'{VIEWER_TIME} ?|MESSAGE=|"MESSAGE" : "|\[ {{0,5}}\d{{1,9}}\.\d{{6}}\] '
-    r"|ERROR: logging before flag\.Parse: |\[pod/\S{1,300}\] "
-)
+_TRAILING = " \t\r\n*`"
 _RANCHER_PREFIX = re.compile(r"(\d{4}/\d\d/\d\d \d\d:\d\d:\d\d) (?=\[[A-Z]{4,7}\] )")
 _HEADER = re.compile(
     r'(?:time="?(?P<time>[^"\s]{1,40}(?: [\d:.]{8,18})?)"? )?level="?(?P<logrus>[a-z]{4,7})"? msg='
@@ -120,52 +104,46 @@ def parse(raw: str) -> Line:
 def undecorated(text: str) -> str:
     """Without Markdown's quoting and emphasis."""
     decoration = _DECORATION.match(text)
-    return text[decoration.end() if decoration else 0 :].rstrip(" \t\r\n*`")
+    return text[decoration.end() if decoration else 0 :].rstrip(_TRAILING)
 
 
 def _take(line: Line, text: str) -> None:
     """Makes the text within an envelope the line's."""
     if text.startswith("#011"):  # syslog's tab
         text = f"\t{text[4:]}"
+    if text[:1].isalnum():
+        line.text = text.rstrip(_TRAILING)
+        return
     line.text = undecorated(text)
     if not text.startswith(line.text[:1] or "\0"):
         line.margin += text[: text.find(line.text[:1]) if line.text else None]
 
 
 def _open_envelopes(line: Line) -> None:
-    for _ in range(5):
+    for _ in range(MAX_FIELDS):
         text = line.text
         if text.startswith('{"') and _open_json(line):
             continue
-        if found := _ISO_PREFIX.match(text):
-            _stamp_envelope(line, dated(found[1]), found[3], zoned=bool(_ZONE.search(found[1])))
-            if found[2] in ("INFO", "WARN", "ERROR") or found[3] in ("INFO", "WARN", "ERROR"):
-                line.text = text[found.end(1) + 1 :]
-                continue
-            line.program = found[3] or line.program
-        elif found := _SYSLOG_PREFIX.match(text):
-            if re.fullmatch(MONTH, found[1]):
-                _stamp_envelope(line, yearless(found[1], found[2], found[3]), found[4])
-            line.program = found[4]
-        elif found := _BARE_PREFIX.match(text):
-            line.program = found[1]
+        if found := prefix_at(text):
+            program = program_in(found)
+            if not line.stamp:
+                line.stamp, line.enveloped = time_in(found)
+                line.stamped_by = program if line.stamp else ""
+            line.program = program or line.program
         elif found := _RANCHER_PREFIX.match(text):
             line.stamp, line.writer = line.stamp or dated(found[1]), rancher.SERVER.name
-        elif not (found := _OTHER_PREFIX.match(text)):
+        else:
             return
         _take(line, text[found.end() :])
 
 
-def _stamp_envelope(
-    line: Line, stamp: LogTime | None, program: str | None = None, zoned: bool = True
-) -> None:
-    """A time without a zone is the program's own, whatever follows it."""
+def _stamp_envelope(line: Line, stamp: LogTime | None, program: str = "") -> None:
     if stamp and not line.stamp:
-        line.stamp, line.enveloped, line.stamped_by = stamp, zoned, program or ""
+        line.stamp, line.enveloped, line.stamped_by = stamp, True, program
 
 
 def _open_json(line: Line) -> bool:
-    """Docker's json-file, journalctl's JSON, and programs that log in JSON."""
+    """Docker's json-file, journalctl's and Loki's JSON, and programs that log in JSON."""
     try:
         entry: dict[str, Any] = json.loads(line.text)
     except (ValueError, RecursionError):
@@ -179,6 +157,9 @@ def _open_json(line: Line) -> bool:
     elif isinstance(entry.get("log"), str):
         _take(line, plain(entry["log"]))
         _stamp_envelope(line, dated(str(entry.get("time"))))
+    elif isinstance(entry.get("line"), str) and "timestamp" in entry:
+        _take(line, plain(entry["line"]))
+        _stamp_envelope(line, dated(str(entry["timestamp"])))
     elif isinstance(entry.get("msg"), str):
         line.text = entry["msg"]
         if etcd_lines.is_from_server(entry):

@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 from nodeprobe.formats.lines import MAX_LINE
-from nodeprobe.logs.parse import (
-    GO_STRING,
+from nodeprobe.logs.parse import GO_STRING, journal_message, plain, undecorated
+from nodeprobe.logs.prefixes import (
     ISO_TIME,
-    SYSLOG_TIME,
+    TAG,
+    TIME,
     VIEWER_TIME,
-    journal_message,
-    plain,
-    undecorated,
+    message_start,
+    prefix_at,
 )
-from nodeprobe.logs.workloads import quote_start
+from nodeprobe.logs.times import MONTH
+from nodeprobe.logs.workloads import is_about_a_pod, quote_start
 
 _HEADER = (
     r'time="[^"]{1,40}" level=|(?:INFO|WARN|ERRO|FATA|PANI|DEBU)\[\d{4}|[IWEF]\d{4} \d\d:\d\d:'
@@ -25,16 +26,15 @@ _HEADER = (
     rf"|{ISO_TIME} [CEWNI] \| "
     r"|raft\d{4}/\d\d/\d\d \d\d:\d\d:\d\d [A-Z]{4,5}: "
 )
-_SYSLOG = rf"(?:{SYSLOG_TIME}|{ISO_TIME}) \S{{1,80}} [\w./@-]{{1,80}}(?:\[\d{{1,10}}\])?: "
 _STAMP = rf"(?:{ISO_TIME}(?: std(?:out|err) F)?|{VIEWER_TIME}) "
 _NEXT_RECORD = re.compile(
     rf"(?:^|(?<=[^:=\s]) {{1,8}}|(?<=\")(?=time=))"
-    rf"(?:{_SYSLOG}(?:{_HEADER})?|(?:{_STAMP})?(?:{_HEADER}))"
+    rf"(?:(?:<\d{{1,3}}>1 )?(?:{TIME}){TAG}(?:{_HEADER})?|(?:{_STAMP})?(?:{_HEADER}))"
 )
-_SURE_START = re.compile(
-    rf'time="\d|\{{"|{_HEADER}|{ISO_TIME} (?!is |\+0000)|{SYSLOG_TIME} |{VIEWER_TIME}'
-    r"|level=\w+ msg=|[\w.@-]{1,80}\[\d{1,10}\]: |\d{4}/\d\d/\d\d |\[pod/"
-    r"|\[ *\d+\.\d{6}\] |\+ [\w/]"  # the console, and a shell's trace
+# It has the commonest prefixes too, since every line passes here and this is quicker.
+_OWN_START = re.compile(
+    rf'time="\d|\{{"|{ISO_TIME} (?!is |\+0000)|{_HEADER}|level=\w+ msg=|\d{{4}}/\d\d/\d\d '
+    rf"|{MONTH} [ \d]\d \d\d:\d\d:\d\d |\[ *\d+\.\d{{6}}\] |\+ [\w/]"  # the last is a shell's trace
     r'|"?\d{1,2}:\d\d:\d\d(?: ?[AaPp][Mm])?[\s|,;"]{1,8}\[[A-Z]{4}'  # Rancher's provisioning log
 )
 _LIKELY_START = re.compile(
@@ -45,6 +45,8 @@ _LIKELY_START = re.compile(
     # systemctl status
     r"|(?:Loaded|Drop-In|Active|Docs|Process|Main PID|Tasks|Memory|CPU|CGroup): "
 )
+# After a time, these go on with a sentence about it.
+_NO_RECORD = re.compile(r"is |\+0000")
 _HEADER_WORDS = ("INFO", "WARN", "ERRO", "FATA", "PANI", "DEBU", 'time="', "curl: (", "phase ")
 _CLOCK = re.compile(r":\d\d:\d\d")
 _CRI = re.compile(rf"({ISO_TIME} (std(?:out|err))) ([FP]) ?")
@@ -56,7 +58,16 @@ _MAX_PIECES = 400
 
 def starts_a_record(text: str) -> bool:
     """True if it starts with a time or a header that only a log has."""
-    return bool(_SURE_START.match(text))
+    return has_own_start(text) or _has_a_prefix(text)
+
+
+def has_own_start(text: str) -> bool:
+    return bool(_OWN_START.match(text))
+
+
+def _has_a_prefix(text: str) -> bool:
+    found = prefix_at(text)
+    return bool(found and not _NO_RECORD.match(text, found.end()) and "MESSAGE" not in found[0])
 
 
 def starts_output(text: str) -> bool:
@@ -68,7 +79,10 @@ def records_in(text: str) -> list[str]:
     """The records of a line in which several may have been run together."""
     if text.startswith("{") or not _may_hold_several(text):
         return [text]
+    if (start := message_start(text)) and not _may_hold_several(text[start:]):
+        return [text]
     text = undecorated(plain(text))
+    start = message_start(text)
     # What a record quotes is part of it, however much that looks like another.
     outside = GO_STRING.sub(lambda string: '"'.ljust(len(string[0]), "_"), text)
     unescaped = quote_start(outside)
@@ -76,7 +90,7 @@ def records_in(text: str) -> list[str]:
     starts = [
         at
         for found in _NEXT_RECORD.finditer(text, 0, end)
-        if (at := found.start())
+        if (at := found.start()) > start
         if outside[at] != "_"
     ]
     return [text[a:b] for a, b in zip([0, *starts], [*starts, len(text)], strict=True)]
@@ -126,11 +140,11 @@ def unwrapped(lines: Iterable[str], score: Callable[[str], int]) -> Iterator[str
     """Joins wrapped lines. `score` scores a text, to tell a cut word from a gap between two."""
     pieces: list[str] = []
     cuts: Counter[int] = Counter()  # the lengths of the rows that were continued
-    is_start = _SURE_START.match
+    is_start = _OWN_START.match
     for line in lines:
-        if not is_start(line):
+        if not (is_start(line) or _has_a_prefix(line)):
             line = _unquoted(plain(line))
-            if pieces and len(pieces) < _MAX_PIECES and _continues(pieces, line):
+            if pieces and len(pieces) < _MAX_PIECES and _continues(pieces, line, score):
                 cuts[min(len(pieces[-1]), _MAX_WIDTH)] += 1
                 pieces.append(line)
                 continue
@@ -145,11 +159,11 @@ def _unquoted(line: str) -> str:
     return re.sub(r"^(?:> ?){1,8}", "", line) if line.startswith(">") else line
 
 
-def _continues(pieces: list[str], line: str) -> bool:
+def _continues(pieces: list[str], line: str, score: Callable[[str], int]) -> bool:
     before, text = pieces[-1], undecorated(line)
     if not text or not before.strip() or before.startswith(("```", '{"')):
         return False
-    if _SURE_START.match(text):
+    if starts_a_record(text):
         # A wrap may also fall between an envelope and the header that it holds.
         return len(pieces) == 1 and before.rstrip().endswith("]:")
     if before.rstrip().endswith("]") and re.search(r"\.go:\d+\] ?$", before[-30:]):
@@ -159,8 +173,13 @@ def _continues(pieces: list[str], line: str) -> bool:
     widths = [len(row) for row in (pieces[0], line) if " " in row.strip()]
     if len(before) > _MAX_WIDTH or room_needed < max([_MIN_WIDTH, *widths]):
         return False
-    in_quotes = sum(piece.count('"') - piece.count('\\"') for piece in pieces) % 2
-    return bool(in_quotes) or not (_LIKELY_START.match(text) or line[:12] == pieces[0][:12])
+    if sum(piece.count('"') - piece.count('\\"') for piece in pieces) % 2:
+        return True
+    if _LIKELY_START.match(text) or line[:12] == pieces[0][:12]:
+        return False
+    # Some rules match only at the start of a record, as that for "fatal error: " does.
+    matches = score(text)
+    return not matches or matches <= score(f"and {text}") or is_about_a_pod(" ".join(pieces))
 
 
 def _joined(pieces: list[str], cuts: Counter[int], score: Callable[[str], int]) -> str:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -16,7 +17,7 @@ class Clock(Enum):
 
     DATED = "dated"
     YEARLESS = "yearless"  # syslog and klog
-    UPTIME = "uptime"  # logrus on a terminal
+    UPTIME = "uptime"  # no date: since a start or a boot, or in a month that has no known name
     MONOTONIC = "monotonic"  # nodeprobe's own
 
 
@@ -28,11 +29,13 @@ class LogTime(NamedTuple):
 def dated(text: str) -> LogTime | None:
     try:
         moment = datetime.fromisoformat(text.replace("/", "-"))
-        return LogTime(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), Clock.DATED)
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return LogTime(moment.timestamp(), Clock.DATED)
     except (ValueError, OverflowError):
         return None
 
 
+@lru_cache(maxsize=8)  # lines come many a second
 def yearless(month: str, day: str, time: str) -> LogTime | None:
     number = month if month.isdigit() else f"{_MONTHS.index(month) + 1:02}"
     stamp = dated(f"{_LEAP_YEAR}-{number}-{day:0>2}T{time}")

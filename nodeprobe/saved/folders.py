@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from nodeprobe.components.table import COMPONENTS
+from nodeprobe.formats.pod_logs import is_pod_folder
 from nodeprobe.logs.host_names import short_name
 from nodeprobe.saved.file_names import ARCHIVE
 from nodeprobe.saved.listing import InputFile
-from nodeprobe.saved.pod_logs import is_pod_folder
 from nodeprobe.text.names import shared_folders
 
 _ROLE = r"worker|node|master|cp|control-?plane"

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from nodeprobe.diagnosis.fleet import fleet_of
 from nodeprobe.errors import UserError
+from nodeprobe.formats.pod_logs import is_a_tenants_log
 from nodeprobe.logs.match import LineMatcher
 from nodeprobe.model.config import Config
 from nodeprobe.model.diagnosis import Diagnosis
@@ -22,7 +23,6 @@ from nodeprobe.saved.inputs import Saved
 from nodeprobe.saved.listing import InputFile, Lister
 from nodeprobe.saved.paths import paths_in
 from nodeprobe.saved.plain_logs import PlainLogs
-from nodeprobe.saved.pod_logs import namespace_of
 from nodeprobe.saved.spool import Spool
 from nodeprobe.saved.threads import without_threads
 from nodeprobe.text.redact import Secrets, printable
@@ -158,8 +158,7 @@ def _as_a_log(file: InputFile) -> InputFile | None:
     if not file.open:
         return file
     if file.is_text:
-        namespace = "" if file.asked_for else namespace_of(file.name)
-        return file if namespace in ("", "cattle-system", "kube-system") else None
+        return file if file.asked_for or not is_a_tenants_log(file.name) else None
     if file.asked_for:
         kind = file.binary_kind or "zip, tar, gzip, bzip2, xz and zstd can be read"
         raise UserError(f"{file.name}: a binary file, not a log ({kind})")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from nodeprobe.components.cloud_init import CLOUD_INIT, OUTPUT_LOG
 from nodeprobe.components.table import COMPONENTS
 from nodeprobe.errors import why_unreadable
+from nodeprobe.logs.shared_prefix import FollowedPrefix
 from nodeprobe.model.observations import Lines, Reach
 from nodeprobe.sources import host, installer
 from nodeprobe.sources.cloud_init import output, status
@@ -30,6 +31,7 @@ class _Log:
         self._watch = watch
         self._configured = configured
         self._searched = 0.0
+        self._prefix = FollowedPrefix()
 
     @property
     def needs_polling(self) -> bool:
@@ -68,6 +70,8 @@ class _Log:
 
     def _send(self, lines: list[str], backlog: bool) -> None:
         if lines:
+            if self._configured:  # the components' own files have no prefix
+                lines = self._prefix.remove(lines)
             self._watch.emit(
                 Lines(self.component, self._current_run(), lines, backlog, self.tail.written)
             )

@@ -2,8 +2,9 @@
 
 import re
 
-from nodeprobe.logs.parse import ISO_TIME, VIEWER_TIME, parse, undecorated
+from nodeprobe.logs.parse import parse, undecorated
 from nodeprobe.logs.pasted import starts_a_record, starts_output
+from nodeprobe.logs.prefixes import ISO_TIME, VIEWER_TIME
 from nodeprobe.logs.thread.wording import asks_for, is_personal, suggests
 from nodeprobe.logs.times import Clock, LogTime, dated
 

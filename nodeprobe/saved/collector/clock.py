@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import islice
 
-from nodeprobe.logs.parse import ISO_TIME
+from nodeprobe.logs.prefixes import ISO_TIME
 from nodeprobe.logs.times import MONTH, dated
 from nodeprobe.saved.collector.spool import FileSpool
 

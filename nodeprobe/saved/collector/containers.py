@@ -9,13 +9,13 @@ from typing import Any
 from nodeprobe.components import rancher
 from nodeprobe.components.table import COMPONENTS
 from nodeprobe.formats.documents import dig, from_json, list_at, table_at, text_at
+from nodeprobe.formats.pod_logs import pod_log
 from nodeprobe.model.component_state import RunState
 from nodeprobe.saved.collector.clock import time_of
 from nodeprobe.saved.collector.layout import DISTRIBUTION_FOLDERS
 from nodeprobe.saved.collector.listings import Listings
 from nodeprobe.saved.collector.spool import MAX_SETTINGS, FileSpool
 from nodeprobe.saved.collector.system_logs import Log
-from nodeprobe.saved.pod_logs import pod_log
 from nodeprobe.sources import containers
 
 _IN_PODLOGS = re.compile(rf"(?:{DISTRIBUTION_FOLDERS})/podlogs/(.+)")

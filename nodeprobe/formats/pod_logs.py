@@ -30,9 +30,10 @@ def pod_log(path: str) -> PodLog | None:
     return found and PodLog(found["namespace"], found["pod"], found["container"], int(found["run"]))
 
 
-def namespace_of(path: str) -> str:
-    """Of a path that ends as those in /var/log/pods and /var/log/containers do; otherwise ""."""
-    return next((found["namespace"] for each in _ANYWHERE if (found := each.search(path))), "")
+def is_a_tenants_log(path: str) -> bool:
+    """Of a path that ends as those in /var/log/pods and /var/log/containers do."""
+    found = next(filter(None, (each.search(path) for each in _ANYWHERE)), None)
+    return bool(found and found["namespace"] not in ("cattle-system", "kube-system"))
 
 
 def is_pod_folder(name: str) -> bool:
