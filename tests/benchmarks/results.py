@@ -83,5 +83,6 @@ def _hardware():
         f"Measured on {os.cpu_count()} cores of {model[1] if model else platform.machine()} with "
         f"{memory:.0f} GiB, {platform.freedesktop_os_release()['PRETTY_NAME']},\n"
         f"Python {_version(product_python(), '-V')}, "
-        f"monit {_version(needs.program('monit'), '-V')} and mtail {_version(needs.program('mtail'), '--version')}."
+        f"monit {_version(needs.program('monit'), '-V')} and "
+        f"mtail {_version(needs.program('mtail'), '--version')}."
     )
