@@ -1,6 +1,6 @@
 """Keeps a saved log in order after its node's clock was set back."""
 
-from nodeprobe.logs.parse import Line
+from nodeprobe.logs.parse import parse
 from nodeprobe.logs.times import LogTime, Mark
 
 _MIN_STEP = 60.0  # seconds; writers to one journal are out of order by less
@@ -18,9 +18,9 @@ class SteadyClock:
         self._runs_forward = False  # unlike `journalctl -r`
         self._step = 0.0
 
-    def time_of(self, repeat: Line) -> LogTime | None:
+    def time_of(self, repeat: str) -> LogTime | None:
         """A line that repeats an earlier one shows no new step."""
-        return self.correct(repeat.stamp, says_behind=False)
+        return self.correct(parse(repeat).stamp, says_behind=False)
 
     def correct(self, stamp: LogTime | None, says_behind: bool) -> LogTime | None:
         if not stamp:

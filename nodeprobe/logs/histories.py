@@ -17,7 +17,7 @@ from nodeprobe.logs.unknown_errors import shape_of
 from nodeprobe.logs.workloads import own_words
 from nodeprobe.rulebook.rules import Rulebook
 
-TimeOf = Callable[[Line], LogTime | None]
+TimeOf = Callable[[str], LogTime | None]  # a line that was not read
 
 
 class Record(NamedTuple):
@@ -105,7 +105,7 @@ class Histories:
         counted, marks = self.repeats.take()
         for tally, (times, last, its_marks) in counted.items():
             if tally.history:
-                tally.add(times, last, Mark(self.marked + its_marks, time_of(parse(last))))
+                tally.add(times, last, Mark(self.marked + its_marks, time_of(last)))
         self.marked += marks
         self._has_unread |= marks > 0
 

@@ -75,15 +75,16 @@ class Logs:
         last = _last_stamped(lines.texts) if lines.backlog else None
         newest = last.stamp if last else None
 
-        def time_of(line: Line) -> LogTime:
-            age = _age(line, lines, newest, now) if lines.backlog else 0
+        def time_of(text: str, line: Line | None = None) -> LogTime:
+            age = _age(line or parse(text), lines, newest, now) if lines.backlog else 0
             return LogTime(now.mono - age, Clock.MONOTONIC)
 
         news = False
         for component, texts in self._by_writer(lines):
             self._tails[component].extend(texts)
             for record in histories.records((component, lines.run), texts, time_of):
-                news |= histories.add(component, lines.run, record, time_of(record.line))
+                stamp = time_of(record.text, record.line)
+                news |= histories.add(component, lines.run, record, stamp)
         histories.add_repeats(time_of)
         if lines.texts:
             self.with_lines.add(lines.component)

@@ -9,9 +9,9 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from nodeprobe.logs.address_rules import AddressCheck, AddressRules
+from nodeprobe.logs.number_rules import AddressCheck, NumberRules
 from nodeprobe.logs.parse import Line
-from nodeprobe.logs.shapes import Parts, Shape, Shapes, ids_in, parts_of
+from nodeprobe.logs.shapes import Parts, Shape, Shapes, parts_of
 from nodeprobe.logs.tallies import Tally
 from nodeprobe.logs.times import Clock, LogTime
 from nodeprobe.rulebook.rules import Rulebook
@@ -20,6 +20,7 @@ from nodeprobe.rulebook.rules import Rulebook
 Counted = dict[Tally, tuple[int, str, int]]
 
 _MAX_SAMPLES = 512
+_MAX_ALLOWED = 2048
 _SLACK = 2  # seconds by which a line's first clock may differ from its time
 
 
@@ -37,6 +38,7 @@ class Repeats:
         self._shapes = Shapes()
         self._samples: dict[Hashable, _Sample] = {}
         self._in_endpoints: dict[str, str] = {}  # the parts that tell errors apart
+        self._allowed: set[tuple[AddressCheck, Parts]] = set()
         self._expires = math.inf  # for live lines, whose own clocks do not count
         self._counted: Counted = {}
         self._marks = 0
@@ -49,9 +51,9 @@ class Repeats:
                 shape, parts = found
                 sample, clock = samples.get(self._key(log, text, shape, parts)), parts[shape.clock]
                 if sample and sample.clock <= clock < sample.until:
-                    addresses, tally = shape.addresses(parts), sample.tally
-                    if addresses in sample.addresses.known or sample.addresses.allows(addresses):
-                        sample.clock = clock
+                    question = sample.addresses, shape.addresses(parts)
+                    if question in self._allowed or self._allows(*question):
+                        sample.clock, tally = clock, sample.tally
                         self._marks += tally.takes_mark
                         counted[tally] = counted.pop(tally, (0,))[0] + 1, text, self._marks
                         continue
@@ -74,12 +76,14 @@ class Repeats:
         clock = parts[shape.clock]
         if line.stamp and not (clock and _agree(clock, line.stamp)):
             return
+        if self._rules.may_compare_ids_in(line.text):
+            return
         if at and at.clock is Clock.MONOTONIC:
             self._expires = min(self._expires, at.seconds + tally.window)
         self._in_endpoints.update((p, p) for each in tally.endpoints for p in parts_of(each))
         if len(self._samples) >= _MAX_SAMPLES:
             self._samples.clear()
-        addresses = AddressCheck(self._address_rules, line.text, shape.addresses(parts))
+        addresses = AddressCheck(self._rules, line.text, shape.addresses(parts))
         until = _later(clock, tally.window - _SLACK) if clock else "~"
         self._samples[self._key(log, text, shape, parts)] = _Sample(tally, addresses, clock, until)
 
@@ -91,27 +95,31 @@ class Repeats:
         """Call this when a line may have come to mean more, as after a start or a recovery."""
         self._samples.clear()
         self._in_endpoints.clear()
+        self._allowed.clear()
         self._expires = math.inf
+
+    def _allows(self, check: AddressCheck, addresses: Parts) -> bool:
+        if not check.allows(addresses):
+            return False
+        if len(self._allowed) >= _MAX_ALLOWED:
+            self._allowed.clear()
+        self._allowed.add((check, addresses))
+        return True
 
     def _key(self, log: Hashable, text: str, shape: Shape, parts: Parts) -> Hashable:
         in_endpoints = map(self._in_endpoints.get, shape.names(parts))
-        named_ids = filter(text.__contains__, self._ids)
+        named_ids = filter(text.__contains__, self._rules.ids)
         return log, shape, shape.numbers(parts), *in_endpoints, *named_ids
 
     @cached_property
-    def _ids(self) -> tuple[str, ...]:
-        return tuple(ids_in(" ".join(each.expression for each in self._rulebook.patterns)))
-
-    @cached_property
-    def _address_rules(self) -> AddressRules:
-        return AddressRules(self._rulebook)
+    def _rules(self) -> NumberRules:
+        return NumberRules(self._rulebook)
 
 
 def _agree(clock: str, stamp: LogTime) -> bool:
     """Whether the line's first clock runs with its time, in whichever zone."""
-    return (
-        stamp.clock is not Clock.UPTIME and (stamp.seconds - int(clock[6:]) + 1) % 60 < 1 + _SLACK
-    )
+    behind = (stamp.seconds - int(clock[6:]) + 1) % 60 - 1
+    return stamp.clock is not Clock.UPTIME and behind < _SLACK
 
 
 def _later(clock: str, seconds: float) -> str:

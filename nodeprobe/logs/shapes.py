@@ -5,19 +5,17 @@ from collections import Counter
 from collections.abc import Callable
 from operator import itemgetter
 
-from nodeprobe.logs.peers import FIRST_EPHEMERAL_PORT
-
 Parts = tuple[str, ...]  # what varies in one line, in order
 
 ADDRESS = r"\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}"
 _CLOCK = r"[0-2]\d:[0-5]\d:[0-5]\d"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _CLIENT_PORT = r"(?:3[3-9]|[4-6]\d)\d{3}"
-_HEX_RUN = r"(?<![a-f])(?=[a-f]*+\d)[0-9a-f]"
+HEX_RUN = r"(?<![a-f])(?=[a-f]*+\d)[0-9a-f]"
 _PART = re.compile(
     rf"(?P<clock>{_CLOCK})|(?P<uuid>{_UUID})|(?P<address>{ADDRESS})"
     r"|(?P<fraction>(?:(?<=:\d\d[.,])\d{1,9}|(?<=\d\.)\d{4,9})(?![\da-f]))"
-    rf"|(?P<id>{_HEX_RUN}{{6,}})|(?P<port>(?<=:){_CLIENT_PORT})|(?P<number>\d{{1,5}})",
+    rf"|(?P<id>{HEX_RUN}{{6,}})|(?P<port>(?<=:){_CLIENT_PORT})|(?P<number>\d{{1,5}})",
     re.ASCII,
 )
 _EXPRESSIONS = {
@@ -39,12 +37,6 @@ _MAX_ALIKE = 4
 
 def parts_of(text: str) -> list[str]:
     return [part[0] for part in _PART.finditer(text)]
-
-
-def ids_in(expression: str) -> set[str]:
-    """The ids and client ports that a pattern spells out, where a shape takes any."""
-    found = re.findall(_HEX_RUN + "{5,}", expression)
-    return {each for each in found if not each.isdecimal() or int(each) >= FIRST_EPHEMERAL_PORT}
 
 
 class Shape:

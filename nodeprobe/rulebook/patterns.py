@@ -114,6 +114,10 @@ class Pattern:
         self._regex: re.Pattern[str] | None = None
 
     @property
+    def whole_ends(self) -> bool:
+        return self._end == " "
+
+    @property
     def regex(self) -> re.Pattern[str]:
         if self._regex is None:
             self._regex = re.compile(self.expression)

@@ -1,4 +1,4 @@
-"""Prints the figures as Markdown. Exits with 1 if a Must is missed, and 2 if it cannot run."""
+"""Prints the figures as Markdown. Exits with 1 if one is over its limit, and 2 if it cannot run."""
 
 import argparse
 import sys
@@ -71,7 +71,7 @@ def main():
         results = run(args.only or PARTS)
     except pytest.skip.Exception as lack:
         parser.exit(2, f"The benchmark {lack.msg}. See docs/performance.md.\n")
-    print(results.markdown())
+    print(results.markdown(), "", *results.shortfalls(), sep="\n")
     if args.write:
         results.write_into(PAGE)
     return int(any(measure.missed for measure in results.measures))

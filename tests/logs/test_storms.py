@@ -163,8 +163,9 @@ def test_one_line_that_differs_only_in_a_number_is_not_lost(usual, rare, found):
     [
         ("request=a1000000003c", "10.0.0.5"),
         (r"tcp 10\.0\.[7-9]\.\d+:", "10.0.8.5"),
+        (r"request=a[1-3]\d{8}3c", "10.0.0.5"),
     ],
-    ids=["id", "range of addresses"],
+    ids=["id", "range of addresses", "range of ids"],
 )
 def test_a_site_rule_finds_its_one_line(pattern, rare):
     lines = [refusals(100, host=rare if n == 60 else f"10.0.0.{n}")[n] for n in range(100)]
