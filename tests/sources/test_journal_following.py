@@ -10,9 +10,12 @@ import psutil
 import pytest
 
 from nodeprobe.model.observations import Lines, Reach, SourceStatus
-from tests.sources.watching import following_on
+from nodeprobe.sources import host_commands
+from nodeprobe.sources.journal.library import OpenJournal
+from tests.sources.watching import following, following_on
 
 NOBODY = 65534
+OPENER = "nodeprobe.sources.journal.following.OpenJournal"
 ENTRY_TIMES = 24  # their offset in an entry, after its type, size and number
 
 
@@ -97,6 +100,26 @@ def test_rotation_a_flush_and_a_vacuum_lose_and_repeat_nothing(node, either_read
     assert not problems(seen)
 
 
+def test_a_rotation_just_as_the_files_are_opened_loses_nothing(node, monkeypatch):
+    def open_after_a_rotation(host, paths):
+        monkeypatch.setattr(OPENER, OpenJournal)
+        node.journal.log("kubelet", "before")
+        node.journal.journalctl("--sync")
+        node.journal.journalctl("--rotate")
+        node.journal.log("kubelet", "after")
+        node.journal.sync()
+        return OpenJournal(host, paths)
+
+    node.journal.log("kubelet", "old")
+    node.journal.sync()
+    monkeypatch.setattr(host_commands, "own", lambda _name: [])
+    monkeypatch.setattr(OPENER, open_after_a_rotation)
+    monkeypatch.setattr(host_commands, "of_host", lambda _host, _name: [])
+    with following("journal", host_root=node.path("/run").parent, interval=0.25) as seen:
+        seen.wait(lambda: "after" in seen.messages())
+    assert seen.messages() == ["old", "before", "after"]
+
+
 def test_a_journal_that_appears_later_is_read_from_its_start(node):
     seen = following_on(node, "journal")
     assert seen.reach("journal") is Reach.ABSENT
@@ -135,6 +158,7 @@ def test_reading_goes_on_past_a_damaged_entry(node, sound):
     seen = follow(node, interval=0.25)
     reader = psutil.Process(seen.process.pid)
     reader.suspend()
+    seen.wait(lambda: reader.status() == psutil.STATUS_STOPPED)
     node.journal.log("kubelet", *sound, "damaged", "next")
     (entry,) = node.journal.entries("MESSAGE=damaged")
     times = struct.pack(

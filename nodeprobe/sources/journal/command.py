@@ -98,25 +98,27 @@ class JournalctlProcess:
         return [record for line in lines if (record := parse(line, self._units))]
 
     def to_end(self, patience: float) -> Iterator[list[Record]]:
-        """Raises OSError if it fails or stalls. Only to be slow, on a large journal, is neither."""
-        heard = time.monotonic()
+        """Raises OSError if it fails or stalls. A long search of a large journal is no stall."""
+        heard, asleep = time.monotonic(), None
         while not self.ended:
-            before = self._work_done()
-            if (records := self.read(patience)) is not None:
+            if (records := self.read(patience / 2)) is not None:
                 yield records
-                heard = time.monotonic()
-            elif self._is_stuck(before) or time.monotonic() - heard > _MAX_SILENT_SECONDS:
+                heard, asleep = time.monotonic(), None
+                continue
+            before, asleep = asleep, self._sleep_state()
+            is_stuck = asleep is not None and asleep == before
+            if is_stuck or time.monotonic() - heard > _MAX_SILENT_SECONDS:
                 raise OSError("journalctl does not answer")
 
-    def _work_done(self) -> object:
-        return psutil.Process(self._child.pid).num_ctx_switches()
-
-    def _is_stuck(self, work_before: object) -> bool:
-        status = psutil.Process(self._child.pid).status()
-        is_active = status in (psutil.STATUS_RUNNING, psutil.STATUS_ZOMBIE)
-        return status == psutil.STATUS_STOPPED or not (
-            is_active or self._work_done() != work_before
-        )
+    def _sleep_state(self) -> int | None:
+        """Returns a number that changes whenever it wakes, or None if it is running or gone."""
+        try:
+            process = psutil.Process(self._child.pid)
+            if process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_ZOMBIE):
+                return None
+            return sum(process.num_ctx_switches())
+        except psutil.Error:
+            return None
 
     def _check_exit(self) -> None:
         status = self._child.wait()

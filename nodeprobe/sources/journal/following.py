@@ -57,6 +57,8 @@ class LibraryFollower(_Follower):
         active = [path for path in paths if not files.is_archive(path)]
         archives = set(paths).difference(active)
         with closing(OpenJournal(host, [*active, *archives - position.archives])) as journal:
+            if files.paths(host) != paths:  # rotated meanwhile: the file before would be skipped
+                return
             newest = journal.newest()
             if not self._read_to_end(journal):
                 return
