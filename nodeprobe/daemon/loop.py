@@ -88,7 +88,8 @@ class Daemon:
         self._writer.state_worker.wait(_STOP_WAIT)  # so that `status` works once this is ready
         self._systemd.ready()
         while not signals.stop:
-            answered = self._inbox.serve(min(wake, self._observer.diagnosis_due))
+            next_feed = self._systemd.feed(time.monotonic())
+            answered = self._inbox.serve(min(wake, next_feed, self._observer.diagnosis_due))
             if reloading := signals.take_reload():
                 self._reload(load)
             if signals.take_retest():
@@ -103,7 +104,6 @@ class Daemon:
         now, node = Moment(here.mono, here.wall), sources.host_name(self._config)
         self._observer.node.joined_before = self._join_watch.joined is not None
         wakes = [
-            self._systemd.feed(now.mono),
             self._supervisor.step(now.mono, self._log.report_failure),
             self._observer.step(now, node),
         ]

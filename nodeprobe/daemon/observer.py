@@ -32,7 +32,6 @@ from nodeprobe.rulebook.rules import Rulebook
 from nodeprobe.state.stamp import clock
 
 _TICK_WHILE_UNSETTLED = 5.0
-_TICK_FOR_NOTES = 30.0  # while only an `info` finding waits to be announced
 _MIN_TICK = 0.1
 _MAX_TICK = 75.0
 _DROPPED_MATTERS = 900.0  # as long as an error in the lost lines would usually have held
@@ -93,7 +92,7 @@ class Observer:
         elif all(finding.ready_to_alert for finding in diagnosis.findings):
             return self._diagnosed + _MAX_TICK
         else:
-            tick = _TICK_FOR_NOTES
+            tick = _MAX_TICK  # only an `info` finding waits to be announced
         return self._diagnosed + max(_MIN_TICK, min(tick, config.grace / 4, config.settle / 2))
 
     @property
@@ -270,12 +269,12 @@ class Observer:
         self._changed |= not (passed_again or isinstance(observation, Lines))
 
     def _passes_again(self, run: CheckRun) -> bool:
-        """True if the node is well, and neither this run nor the last found anything."""
+        """True if the node is well, the last run found no fault, and this one finds nothing."""
         history = self.node.checks.get(run.key)
         if not (history and _is_quiet(self.node.diagnosis)):
             return False
         runs = (history.last, history.standing, run)
-        return all(each.status is Status.OK and not each.failures for each in runs)
+        return not run.failures and all(each.status is Status.OK for each in runs)
 
     def _observe_state(self, state: ComponentState, now: Moment) -> None:
         before = self.node.states.get(state.component)

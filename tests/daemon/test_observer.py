@@ -53,7 +53,7 @@ def test_any_other_result_and_the_pass_after_it_are_diagnosed_at_once(observer, 
     assert observer.diagnosis_due == -math.inf
 
 
-@pytest.mark.parametrize(("severity", "due"), [(Severity.INFO, 30), (Severity.WARNING, 5)])
+@pytest.mark.parametrize(("severity", "due"), [(Severity.INFO, 60), (Severity.WARNING, 5)])
 def test_a_fault_that_waits_is_looked_at_more_often_than_a_note(observer, severity, due):
     waiting = Finding("net.timeout", "node", severity, Confidence.LIKELY, "", ready_to_alert=False)
     observer.node.diagnosis = replace(observer.node.diagnosis, findings=(waiting,))
