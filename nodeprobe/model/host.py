@@ -1,9 +1,9 @@
 """Facts about the machine that belong to no component."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from ipaddress import ip_network
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from nodeprobe.formats.urls import address_of
 from nodeprobe.model.environment import EnvFile, NetworkView
@@ -27,6 +27,12 @@ class Disk:
     total_bytes: int
     free_inodes: int | None
     total_inodes: int = 0
+
+    @property
+    def is_far_from_full(self) -> bool:
+        """True if no check or recovery depends on just how much is free."""
+        has_inodes = self.free_inodes is None or self.free_inodes >= 1000 + self.total_inodes / 5
+        return has_inodes and self.free_bytes >= self.total_bytes / 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +92,17 @@ class Host:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     address: str = ""  # the one that a person would use for it
     sources: tuple[Source, ...] = ()  # the narrowest range first
+
+    @property
+    def essentials(self) -> Self:
+        """To compare: without the free space of disks that have plenty, which always drifts."""
+        disks = (
+            replace(disk, free_bytes=disk.total_bytes, free_inodes=None)
+            if disk.is_far_from_full
+            else disk
+            for disk in self.disks
+        )
+        return replace(self, disks=tuple(disks))
 
     def source_for(self, destination: str) -> str:
         """Empty if there is no route to that address, or the routes are not known."""

@@ -124,6 +124,7 @@ def follow(watch: Watch) -> None:
             while True:
                 if not changed.written:
                     _add_known_logs(watch, logs)
+                    paths = [*logs, *map(posixpath.dirname, logs), status.DATA]
                 for path, log in logs.items():
                     if not changed.written or path in changed.written or log.needs_polling:
                         log.read()
@@ -132,7 +133,6 @@ def follow(watch: Watch) -> None:
                     if (modified := _modified(watch, status.DATA)) != status_folder:
                         status_folder = modified
                         watch.report_host(host.describe)
-                paths = [*logs, *map(posixpath.dirname, logs), status.DATA]
                 polling = any(log.needs_polling for log in logs.values())
                 files = {n: path for path, log in logs.items() for n in log.tail.descriptors}
                 timeout = UNFINISHED_SECONDS if polling else MAX_SLEEP

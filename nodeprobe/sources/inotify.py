@@ -75,14 +75,14 @@ class ChangeWaiter:
             self.written = set()
             return self._watch.keep_running_after()
         complete = -1 not in self._watches.values() and -1 not in self._parents
-        self._block(timeout if complete else min(timeout, _POLL_SECONDS), pids)
+        ready = self._block(timeout if complete else min(timeout, _POLL_SECONDS), pids)
         # The first write is read at once; those that follow it closely are read together.
         keep_running = self._watch.keep_running_after(
             max(0, self._woken + _MIN_SLEEP - time.monotonic())
         )
         self._woken = time.monotonic()
         self.written = self._written_only()
-        with suppress(BlockingIOError):
+        if self._wake_up in ready:
             os.read(self._wake_up, 8)
             self.written = set()
         if not complete or self._woken - self._renewed > MAX_SLEEP:
@@ -125,7 +125,8 @@ class ChangeWaiter:
     def _add(self, place: str, mask: int) -> int:
         return int(_libc.inotify_add_watch(self._inotify, os.fsencode(place), mask))
 
-    def _block(self, timeout: float, pids: Sequence[int]) -> None:
+    def _block(self, timeout: float, pids: Sequence[int]) -> list[int]:
+        """Returns the descriptors that are ready."""
         # Before Linux 5.3 there is no pidfd, and an exit is noticed only at the timeout.
         exits = {_libc.syscall(_PIDFD_OPEN, pid, 0) for pid in pids} - {-1}
         if len(exits) < len(pids) and not all(map(psutil.pid_exists, pids)):
@@ -134,7 +135,7 @@ class ChangeWaiter:
         for descriptor in (self._inotify, self._stopped, self._wake_up, *exits):
             poll.register(descriptor, select.POLLIN)
         try:
-            poll.poll(1000 * timeout)
+            return [descriptor for descriptor, _ in poll.poll(1000 * timeout)]
         finally:
             for descriptor in exits:
                 os.close(descriptor)

@@ -20,12 +20,14 @@ def follow(watch: Watch) -> None:
     problem = _visibility_problem(watch)
     watch.status(SOURCE, Reach.UNREADABLE if problem else Reach.WATCHING, problem)
     with changes(watch) as changed:
+        runs = _active_runs(watch)
         while True:
-            runs, processes = _active_runs(watch), watch.programs.processes()
+            processes = watch.programs.processes()
             pids = [process.pid for process in processes]
             if not changed.wait([units.ACTIVE], min(_SCAN_INTERVAL, watch.period), pids):
                 return
-            if runs - _active_runs(watch) or not all(process.alive for process in processes):
+            runs_before, runs = runs, _active_runs(watch)
+            if runs_before - runs or not all(process.alive for process in processes):
                 watch.wake_journal()  # for its last lines
             due = time.monotonic() - refreshed >= watch.period
             watch.programs.scan(thorough=due)

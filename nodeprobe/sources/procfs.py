@@ -35,16 +35,19 @@ def name(pid: int) -> str:
 
 def start_ticks(pid: int) -> int | None:
     """Returns the start time in clock ticks since boot, or None if the process has exited."""
-    fields = read(pid, "stat").rpartition(")")[2].split()
+    fields = _stat_fields(pid)
     alive = len(fields) > _START_TICKS_FIELD and fields[0] not in "ZX"
     return int(fields[_START_TICKS_FIELD]) if alive else None
 
 
 def parent(pid: int) -> int:
-    try:
-        return psutil.Process(pid).ppid()
-    except psutil.Error:
-        return 0
+    fields = _stat_fields(pid)
+    return int(fields[1]) if fields else 0
+
+
+def _stat_fields(pid: int) -> list[str]:
+    """Those after the name, which may hold anything."""
+    return read(pid, "stat").rpartition(")")[2].split()
 
 
 def session(pid: int) -> int:

@@ -59,13 +59,13 @@ class Watch:
     def report_host(self, describe: Callable[[Config, Iterable[str]], Host]) -> None:
         with self._host_lock:  # keeps readings in order
             host = describe(self.config, self.programs.data_dirs().values())
-            if host != self._host_sent:
-                self._host_sent = host
+            if (essentials := host.essentials) != self._host_sent:
+                self._host_sent = essentials
                 self.emit(host)
 
     def keep_running_after(self, after: float = 0) -> bool:
         """Waits `after` seconds. Returns True if the source should keep running."""
-        return self.follow and not self.stop.wait(after)
+        return self.follow and not (self.stop.wait(after) if after > 0 else self.stop.is_set())
 
     @contextmanager
     def interruptible(self, interrupt: Callable[[], object]) -> Iterator[None]:

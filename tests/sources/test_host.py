@@ -1,11 +1,14 @@
 """Facts about the machine, also from inside nodeprobe's container."""
 
 import json
+import threading
 from pathlib import Path
 
 import pytest
 
 from nodeprobe import sources
+from nodeprobe.model.config import Config
+from nodeprobe.model.host import Disk, Host
 from nodeprobe.model.observations import Reach
 from nodeprobe.sources import host_commands
 from nodeprobe.sources.file_root import Root
@@ -25,6 +28,17 @@ def test_the_cloud_swap_and_addresses_are_followed(node):
     for cloud in filter(None, DMI):
         node.set_cloud(cloud)
         seen.wait(lambda cloud=cloud: seen.host.cloud == cloud)
+
+
+def test_a_disk_is_news_only_when_it_is_nearly_full():
+    sent = []
+    watch = sources.Watch(Config(), sent.append, threading.Event(), follow=False)
+    free = [(90, 9000), (50, 5000), (16, 5000), (14, 5000), (50, 5000), (50, 400), (50, 90)]
+    for gib, inodes in free:
+        host = Host("node", disks=(Disk("/", gib << 30, 100 << 30, inodes, 10_000),))
+        watch.report_host(lambda *_, host=host: host)
+    disks = [each.disks[0] for each in sent if isinstance(each, Host)]
+    assert [(disk.free_bytes >> 30, disk.free_inodes) for disk in disks] == [free[0], *free[2:]]
 
 
 def test_clones_that_share_a_machine_id_differ(node):
