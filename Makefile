@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 # Most tests wait on servers rather than compute, so there are more workers than cores.
 PYTEST := $(BIN)/pytest -n 4 --dist loadgroup -ra
 
-.PHONY: run test test-secrets test-limits test-threads test-install test-keystone demo bench fuzz docs lint format clean
+.PHONY: run test test-secrets test-limits test-daemon test-install test-keystone demo bench fuzz docs lint format clean
 
 run: $(READY)
 	$(BIN)/nodeprobe run $(ARGS)
@@ -19,8 +19,8 @@ test-secrets: $(READY)
 test-limits: $(READY)
 	$(BIN)/pytest -ra -m '' tests/test_limits.py tests/explain/test_input_limits.py $(ARGS)
 
-test-threads: $(READY)
-	$(BIN)/pytest -ra -m slow tests/daemon/test_threads.py $(ARGS)
+test-daemon: $(READY)
+	$(BIN)/pytest -ra -m slow tests/daemon $(ARGS)
 
 test-install: $(READY)
 	$(BIN)/pytest -ra -m slow tests/stories/test_install.py $(ARGS)

@@ -9,7 +9,7 @@ from nodeprobe.formats.urls import split_endpoint
 from nodeprobe.logs.peers import endpoint_values
 from nodeprobe.model.finding import Key, Severity
 from nodeprobe.model.result import Result
-from nodeprobe.node.check_history import Streak
+from nodeprobe.node.check_history import MAX_UNCONFIRMED, Streak
 from nodeprobe.rulebook.templates import fill_steps
 
 _FAILURES_TO_ALERT = 2
@@ -30,6 +30,14 @@ def from_checks(ctx: DiagnosisContext) -> Iterator[Result]:
                 basis=fault.basis._replace(service=key.probe, checked=True, lasted=lasted),
                 ready_to_alert=_has_lasted(ctx, fault, streak, lasted),
             )
+
+
+def unchecked(ctx: DiagnosisContext) -> Iterator[str]:
+    """A check that has broken ever since the start says nothing of a fault from before it."""
+    if ctx.now and ctx.now.mono - ctx.node.restored_at < MAX_UNCONFIRMED:
+        for key, history in ctx.node.checks.items():
+            if history.last.broke and not (history.passes or history.has_failed):
+                yield key.component
 
 
 def undecided(ctx: DiagnosisContext) -> Iterator[Key]:

@@ -7,7 +7,13 @@ from nodeprobe.components.cloud_init import CLOUD_INIT
 from nodeprobe.components.component import Trait
 from nodeprobe.components.table import names_with
 from nodeprobe.diagnosis import collected, run_once, unknown_errors
-from nodeprobe.diagnosis.check_results import expired, from_checks, from_settings, undecided
+from nodeprobe.diagnosis.check_results import (
+    expired,
+    from_checks,
+    from_settings,
+    unchecked,
+    undecided,
+)
 from nodeprobe.diagnosis.connections import with_connections
 from nodeprobe.diagnosis.context import DiagnosisContext
 from nodeprobe.diagnosis.doubts import (
@@ -94,6 +100,7 @@ def _diagnose(ctx: DiagnosisContext) -> Diagnosis:
         ),
         healthy=frozenset(_healthy(ctx)),
         unobserved=frozenset(_unobserved(node)),
+        unchecked=frozenset(unchecked(ctx)),
         undecided=frozenset((*undecided(ctx), *join_state.undecided(join_wait))),
         joining=is_joining(ctx),
         join=join_state.summary(ctx, found),

@@ -33,6 +33,7 @@ class Diagnosis:
     expired: frozenset[Key] = frozenset()
     healthy: frozenset[str] = frozenset()  # components with positive signs of health
     unobserved: frozenset[str] = frozenset()  # components whose source is lost
+    unchecked: frozenset[str] = frozenset()  # components with a check that has yet to run whole
     undecided: frozenset[Key] = frozenset()  # earlier faults that the last check could not test
     joining: bool = False  # the node has begun to join, and has not finished
     join: Join = field(default_factory=Join)
@@ -68,8 +69,11 @@ class Diagnosis:
         def ending(key: Key) -> Ending | None:
             if key in replaced or key.component in self.unobserved or undecided(key):
                 return None
-            is_well = recovered(key) or (key.component in self.healthy and not expired(key))
-            return Ending.RECOVERED if is_well else Ending.EXPIRED
+            if recovered(key) or expired(key):
+                return Ending.RECOVERED if recovered(key) else Ending.EXPIRED
+            if key.component in self.unchecked:
+                return None
+            return Ending.RECOVERED if key.component in self.healthy else Ending.EXPIRED
 
         return {key: ending(key) for key in keys}
 

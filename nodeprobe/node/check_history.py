@@ -10,7 +10,7 @@ from nodeprobe.model.result import Result, Status
 from nodeprobe.rulebook.rules import Rule
 
 _MAX_PASSES = 32
-_MAX_UNCONFIRMED = 900.0  # seconds for which a fault outlasts runs that could not test it
+MAX_UNCONFIRMED = 900.0  # seconds for which a fault outlasts runs that could not test it
 
 
 class Streak(NamedTuple):
@@ -72,10 +72,7 @@ class CheckHistory:
     def _shows_less(self, run: CheckRun) -> bool:
         """True if this run is no reason to give up the standing faults."""
         standing = self.standing
-        if (
-            standing.status is not Status.FAILED
-            or run.started - standing.started > _MAX_UNCONFIRMED
-        ):
+        if standing.status is not Status.FAILED or run.started - standing.started > MAX_UNCONFIRMED:
             return False
         if run.status is Status.UNKNOWN or (standing.trace.own_view and not run.trace.own_view):
             return True

@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 from tests.daemon.rig import LOG, OPENED, RESOLVED, RULE, STATE
 from tests.lab import wait_until
 
@@ -38,6 +40,7 @@ def test_an_incident_outlasts_its_lines_until_it_is_fixed(rig, node):
     assert len(second.events(finding="site.a")) == 1
 
 
+@pytest.mark.slow
 def test_a_repeating_error_keeps_its_stored_time_fresh_and_a_mended_rule_ends_it(rig, node):
     def last_seen():
         rig.fail()
@@ -56,6 +59,7 @@ def test_a_repeating_error_keeps_its_stored_time_fresh_and_a_mended_rule_ends_it
     daemon.wait_for(RESOLVED, "site.a")
 
 
+@pytest.mark.slow
 def test_a_stall_outlasts_its_lines(rig, node):
     agent_log = "/var/log/agent.log"
     table = f'[[log]]\npath = "{agent_log}"\ncomponent = "rancher-system-agent"\n'

@@ -8,12 +8,13 @@ from nodeprobe.alerts.incidents import Tracker
 from nodeprobe.diagnosis import remembered
 from nodeprobe.diagnosis.cloud_init import SCRIPT_FAILED
 from nodeprobe.diagnosis.join.faults import STALLED
+from nodeprobe.model.check_run import CheckKey
 from nodeprobe.model.component_state import ComponentState, RunState
-from nodeprobe.model.finding import Ending
+from nodeprobe.model.finding import Ending, Key
 from nodeprobe.model.observations import Change, Moment, RunEvent
 from nodeprobe.state import files, state_file
 from nodeprobe.state.stamp import WriteStamp
-from tests.diagnosis.feeding import BOOK, EPOCH, Live, faults
+from tests.diagnosis.feeding import BOOK, EPOCH, Live, faults, passed, untested
 
 NO_CNI = (
     "E0502 10:00:00.000000 1 kubelet.go:2855] Container runtime network not ready: NetworkReady="
@@ -144,6 +145,16 @@ def test_an_error_that_never_ages_does_so_once_its_ending_may_have_been_missed(r
     after = restart(saved(before, 3 * DAY), stamp(3 * DAY))
     assert faults(after.at(4 * DAY - 1)) == faults(before.at(4 * DAY)) != []
     assert faults(after.at(4 * DAY + 1)) == []
+
+
+def test_a_check_that_cannot_run_after_the_restart_resolves_nothing(restart):
+    after = restart(saved(Live(), 200), stamp(300))
+    check = CheckKey(probe="rancher", component="node", endpoint="rancher.test:443")
+    incident = Key("net.refused", "node", check.endpoint)
+    after.add(301, replace(untested(check, 301), broke=True))
+    assert after.at(302).ending(incident) is None
+    after.add(360, passed(check, 360))
+    assert after.at(361).ending(incident) is Ending.RECOVERED
 
 
 def test_a_state_file_with_no_logs_is_read_from_its_quotes(restart):
