@@ -11,6 +11,8 @@ import pytest
 
 from nodeprobe.model.observations import Lines, Reach, SourceStatus
 from nodeprobe.sources import host_commands
+from nodeprobe.sources.file_root import Root
+from nodeprobe.sources.journal import files
 from nodeprobe.sources.journal.library import OpenJournal
 from tests.sources.watching import following, following_on
 
@@ -50,6 +52,13 @@ def follow(node, *names, **settings):
 
 def children(seen):
     return psutil.Process(seen.process.pid).children()
+
+
+def suspend(seen):
+    reader = psutil.Process(seen.process.pid)
+    reader.suspend()
+    seen.wait(lambda: reader.status() == psutil.STATUS_STOPPED)
+    return reader
 
 
 def problems(seen):
@@ -120,6 +129,41 @@ def test_a_rotation_just_as_the_files_are_opened_loses_nothing(node, monkeypatch
     assert seen.messages() == ["old", "before", "after"]
 
 
+def test_a_burst_keeps_its_units_and_runs_apart(node):
+    seen = follow(node)
+    reader = suspend(seen)
+    node.journal.log("kubelet", "first run", "first run too")
+    node.journal.log("containerd", "another unit")
+    node.journal.log("cron", "no component")
+    node.journal.started("kubelet")
+    node.journal.log("kubelet", "second run")
+    node.journal.log("kubelet", "a finding", SYSLOG_IDENTIFIER="nodeprobe")
+    node.journal.log("kubelet", "end")
+    node.journal.sync()
+    reader.resume()
+    seen.wait(lambda: "end" in seen.messages())
+    runs = {text[28:]: lines.run for lines in seen.of(Lines, "kubelet") for text in lines.texts}
+    assert runs["first run"] == runs["first run too"] != runs["second run"] == runs["end"]
+    assert seen.messages("containerd") == ["another unit"]
+    assert not {"no component", "a finding"} & set(seen.messages())
+
+
+def test_the_first_container_output_is_skipped_even_if_it_comes_during_a_read(node):
+    class Units(frozenset):
+        def __contains__(self, unit):
+            while pending:
+                node.journal.log("docker", pending.pop(), CONTAINER_ID="0123456789ab")
+                node.journal.sync()
+            return super().__contains__(unit)
+
+    pending, host = ["a tenant's panic"], Root(str(node.path("/run").parent))
+    node.journal.log("docker", "the engine's own")
+    node.journal.sync()
+    with contextlib.closing(OpenJournal(host, files.paths(host))) as journal:
+        found, _ = journal.read_batch(Units(["docker.service"]), "")
+    assert [entry.message for entry in found] == ["the engine's own"]
+
+
 def test_a_journal_that_appears_later_is_read_from_its_start(node):
     seen = following_on(node, "journal")
     assert seen.reach("journal") is Reach.ABSENT
@@ -156,9 +200,7 @@ def test_a_truncated_file_does_not_end_the_reading(node):
 @pytest.mark.parametrize("sound", [[], ["sound"]])
 def test_reading_goes_on_past_a_damaged_entry(node, sound):
     seen = follow(node, interval=0.25)
-    reader = psutil.Process(seen.process.pid)
-    reader.suspend()
-    seen.wait(lambda: reader.status() == psutil.STATUS_STOPPED)
+    reader = suspend(seen)
     node.journal.log("kubelet", *sound, "damaged", "next")
     (entry,) = node.journal.entries("MESSAGE=damaged")
     times = struct.pack(

@@ -51,7 +51,7 @@ def parse(line: str, units: Container[str]) -> Record | None:
         return None
     microseconds = _text(fields.get("__REALTIME_TIMESTAMP"))
     seconds = int(microseconds) / 1e6 if microseconds.isdecimal() else time.time()
-    return cursor, entries.parse(lambda name: _text(fields.get(name)), units, lambda: seconds)
+    return cursor, entries.parse(lambda name: _text(fields.get(name)), units, seconds)
 
 
 def _text(value: Any) -> str:

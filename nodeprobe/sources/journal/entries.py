@@ -38,9 +38,7 @@ class Entry:
         return [stamp + message.rstrip("\r")]
 
 
-def parse(
-    field: Callable[[str], str], units: Container[str], seconds: Callable[[], float]
-) -> Entry | None:
+def parse(field: Callable[[str], str], units: Container[str], seconds: float) -> Entry | None:
     """Returns an entry of a watched unit. None for nodeprobe's own and for container output."""
     # Any process can write a field that has no underscore, so those need the right sender.
     if (unit := field("_SYSTEMD_UNIT")) in units:
@@ -54,7 +52,7 @@ def parse(
     if field("CONTAINER_ID") or (identifier := field("SYSLOG_IDENTIFIER")) == "nodeprobe":
         return None
     by_systemd = run_field == "INVOCATION_ID" or identifier == "systemd"
-    return Entry(seconds(), unit, field(run_field), field("MESSAGE"), by_systemd)
+    return Entry(seconds, unit, field(run_field), field("MESSAGE"), by_systemd)
 
 
 def is_same(cursor: str, other: str) -> bool:

@@ -79,7 +79,7 @@ class LibraryFollower(_Follower):
         # At the end, libsystemd does not look again at an entry that was only half indexed.
         journal.seek_past(self.position.cursor)
         while journal.entries_read < _MAX_MAPPED_ENTRIES:
-            found, cursor = journal.read_batch(self.units)
+            found, cursor = journal.read_batch(self.units, self.position.cursor)
             if not cursor:
                 if found:
                     self._read_around_damage(journal.paths, found)

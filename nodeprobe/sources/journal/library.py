@@ -4,7 +4,7 @@ import ctypes
 import errno
 import functools
 import os
-from collections.abc import Callable, Collection, Container, Generator, Iterable
+from collections.abc import Callable, Collection, Container, Generator, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -17,6 +17,8 @@ _UNKNOWN_FORMAT = (errno.EPROTONOSUPPORT, errno.EOPNOTSUPP)  # or unknown compre
 _TOO_OLD = "libsystemd is too old for the journal's files"
 _BATCH_ENTRIES = 500
 _BATCH_BYTES = 1 << 18
+_SENDER_FIELDS = ("_SYSTEMD_UNIT", "_SYSTEMD_INVOCATION_ID")
+_SENDER_SECONDS = 0.1  # journald itself looks a process's unit up only once a second
 
 _libc = ctypes.PyDLL(None)
 
@@ -49,7 +51,7 @@ def _open(descriptors: Iterable[int]) -> ctypes.c_void_p:
     return handle
 
 
-def _field_reader(handle: ctypes.c_void_p) -> Callable[[str], str]:
+def _field_reader(handle: ctypes.c_void_p, known: Mapping[str, str]) -> Callable[[str], str]:
     """Returns a function for a field of the present entry. Most of a line's cost is in it."""
     get_data, names = _library().sd_journal_get_data, {n: n.encode() for n in entries.FIELDS}
     data: Any = ctypes.POINTER(ctypes.c_char)()
@@ -57,6 +59,8 @@ def _field_reader(handle: ctypes.c_void_p) -> Callable[[str], str]:
     data_out, size_out = ctypes.byref(data), ctypes.byref(size)
 
     def field(name: str) -> str:
+        if name in known:
+            return known[name]
         if result := get_data(handle, names[name], data_out, size_out):
             if -result in _UNKNOWN_FORMAT:
                 raise UnsupportedError(_TOO_OLD)
@@ -101,7 +105,9 @@ class OpenJournal:
         except OSError:
             self.close()
             raise
-        self._field, self._seconds = _field_reader(self._handle), _time_reader(self._handle)
+        self._known: dict[str, str] = {}  # fields that need not be read, during a batch
+        self._field = _field_reader(self._handle, self._known)
+        self._seconds = _time_reader(self._handle)
 
     def _add(self, host: Root, path: str) -> None:
         descriptor = -1
@@ -173,29 +179,63 @@ class OpenJournal:
     def step_back(self) -> bool:
         return bool(_checked(self._sd.sd_journal_previous(self._handle)))
 
-    def read_batch(self, units: Container[str]) -> tuple[list[Entry], str]:
-        """Returns the units' next entries, and the last cursor passed.
+    def read_batch(self, units: Container[str], after: str) -> tuple[list[Entry], str]:
+        """Returns the units' entries past `after`, where it stands, and the last cursor passed.
 
         That is "" at the end, and at a damaged entry, where libsystemd silently drops the file.
         """
-        found, size, count = [], 0, 0
+        may_have_containers = self._has_field("CONTAINER_ID")
+        if not may_have_containers:
+            self._known["CONTAINER_ID"] = ""
+        try:
+            found, count = self._read_entries(units)
+        finally:
+            self._known.clear()
+        cursor = self.cursor() if count else ""
+        if not may_have_containers and self._has_field("CONTAINER_ID"):  # written meanwhile
+            self.seek_past(after)
+            return self.read_batch(units, after)
+        self.entries_read += count
+        self.entries_skipped += count - len(found)
+        return found, cursor
+
+    def _read_entries(self, units: Container[str]) -> tuple[list[Entry], int]:
+        """Returns the units' entries, and how many were passed in all."""
+        found, size, count, sender, since = [], 0, 0, "", 0.0
         step, handle = self._sd.sd_journal_next, self._handle
         parse, field, seconds = entries.parse, self._field, self._seconds
         while (result := step(handle)) > 0:
             count += 1
-            if entry := parse(field, units, seconds):
+            now, pid = seconds(), field("_PID")
+            if pid != sender or not 0 <= now - since < _SENDER_SECONDS:
+                sender, since = pid, now
+                self._note_sender(units)
+            if entry := parse(field, units, now):
                 found.append(entry)
                 size += len(entry.message)
             if count == _BATCH_ENTRIES or size > _BATCH_BYTES:
                 break
         if -result in _UNKNOWN_FORMAT:
             raise UnsupportedError(_TOO_OLD)
-        self.entries_read += count
-        self.entries_skipped += count - len(found)
-        return found, self.cursor() if count else ""
+        return found, count
+
+    def _note_sender(self, units: Container[str]) -> None:
+        """Keeps a watched process's unit and run for the entries that it writes next."""
+        for name in _SENDER_FIELDS:
+            self._known.pop(name, None)
+        unit, run = map(self._field, _SENDER_FIELDS)
+        if unit in units and run:
+            self._known.update(zip(_SENDER_FIELDS, (unit, run), strict=True))
+
+    def _has_field(self, name: str) -> bool:
+        """False if no entry in the files has it."""
+        data, size = ctypes.c_void_p(), ctypes.c_size_t()
+        _checked(self._sd.sd_journal_query_unique(self._handle, name.encode()))
+        out = ctypes.byref(data), ctypes.byref(size)
+        return bool(self._sd.sd_journal_enumerate_unique(self._handle, *out))
 
     def entry(self, units: Container[str]) -> Entry | None:
-        return entries.parse(self._field, units, self._seconds)
+        return entries.parse(self._field, units, self._seconds())
 
     def cursor(self) -> str:
         """Returns the present entry's cursor, or "" if there is none."""
