@@ -136,7 +136,7 @@ class LibraryFollower(_Follower):
 
 @dataclass(slots=True)
 class JournalctlFollower(_Follower):
-    """Reads from a child, at three times the CPU and 7 MiB more."""
+    """Reads from a child, at five times the CPU and 7 MiB more."""
 
     _restarted: float = -math.inf
 
