@@ -8,7 +8,7 @@ from nodeprobe.components.component import Trait
 from nodeprobe.components.table import has_trait
 from nodeprobe.daemon.log import DaemonLog, Priority, listed
 from nodeprobe.model.component_state import ComponentState
-from nodeprobe.model.finding import Finding
+from nodeprobe.model.finding import Finding, Severity
 from nodeprobe.model.observations import Reach, SourceStatus
 from nodeprobe.node.node import Node
 from nodeprobe.state.records import StatusRecord
@@ -55,9 +55,10 @@ def on_source(log: DaemonLog, status: SourceStatus, before: SourceStatus | None)
 
 def headline(view: StatusRecord) -> str:
     """For `systemctl status`."""
-    faults = [(each.finding.load(), each.recovery) for each in view.findings]
     roots = [
-        (found.id, recovery) for found, recovery in faults if found.is_fault and not found.cause
+        (each.finding.id, each.recovery)
+        for each in view.findings
+        if each.finding.severity is not Severity.INFO and not each.finding.cause
     ]
     if view.recovering:
         return f"Recovering: {listed(name for name, _ in roots)}"

@@ -29,5 +29,6 @@ def _may_be_a_pod(name: str) -> bool:
 
 def _folder(path: str) -> str:
     """One to ask df or findmnt about: the path that could not be written may not exist."""
-    parts = PurePosixPath(path).parent.parts[: _FOLDER_DEPTH + 1]
-    return str(PurePosixPath(*parts)) if path.startswith("/") else ""
+    if not path.startswith("/"):
+        return ""
+    return str(PurePosixPath(*PurePosixPath(path).parent.parts[: _FOLDER_DEPTH + 1]))
