@@ -1,5 +1,6 @@
 """Validates and splits URLs and addresses."""
 
+import functools
 import ipaddress
 import re
 from urllib.parse import urlsplit
@@ -38,6 +39,7 @@ def split_endpoint(endpoint: str) -> tuple[str, str]:
     return endpoint, ""
 
 
+@functools.lru_cache(maxsize=64)  # each round asks about the same few, many times
 def address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(host)

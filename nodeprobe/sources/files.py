@@ -80,7 +80,7 @@ class _Log:
         programs = self._watch.programs
         due = time.monotonic() - self._searched >= _MIN_SEARCH_INTERVAL
         recent = time.time() - self.tail.written < BACKLOG_SECONDS
-        if recent and due and not programs.is_alive(self.component):
+        if recent and due and not programs.has_process(self.component):
             programs.note_logging(self.component)
             self._searched = time.monotonic()
         state = self._watch.inventory.current(self.component)
@@ -118,6 +118,7 @@ def follow(watch: Watch) -> None:
     logs = {log.path: _Log(watch, log.path, log.component, True) for log in watch.config.logs}
     logs.setdefault(OUTPUT_LOG, _CloudInitLog(watch))
     status_folder = _modified(watch, status.DATA)
+    polled: set[str] = set()
     try:
         with changes(watch) as changed:
             watch.on_data_dir = changed.wake
@@ -125,17 +126,18 @@ def follow(watch: Watch) -> None:
                 if not changed.written:
                     _add_known_logs(watch, logs)
                     paths = [*logs, *map(posixpath.dirname, logs), status.DATA]
-                for path, log in logs.items():
-                    if not changed.written or path in changed.written or log.needs_polling:
-                        log.read()
+                due = changed.written and changed.written | polled
+                read = [path for path in logs if not due or path in due]
+                for path in read:
+                    logs[path].read()
                 if not changed.written:
                     _report(watch, logs.values())
                     if (modified := _modified(watch, status.DATA)) != status_folder:
                         status_folder = modified
                         watch.report_host(host.describe)
-                polling = any(log.needs_polling for log in logs.values())
+                polled = {path for path in read if logs[path].needs_polling}
                 files = {n: path for path, log in logs.items() for n in log.tail.descriptors}
-                timeout = UNFINISHED_SECONDS if polling else MAX_SLEEP
+                timeout = UNFINISHED_SECONDS if polled else MAX_SLEEP
                 if not changed.wait(paths, timeout, files=files):
                     return
     finally:

@@ -116,9 +116,10 @@ class HostPrograms:
     def processes(self) -> list[Process]:
         return [launch.process for launch in self._processes.values() if launch.process]
 
-    def is_alive(self, component: str) -> bool:
+    def has_process(self, component: str) -> bool:
+        """A quick test, for each log line. A scan finds a zombie, or a reused id."""
         launch = self._last_alive.get(component, (None, 0))[0]
-        return bool(launch and launch.process and launch.process.alive)
+        return bool(launch and launch.process and procfs.exists(launch.process.pid))
 
     def _find_processes(self, thorough: bool) -> bool:
         before, units_before = self._processes, self.units

@@ -33,6 +33,11 @@ def name(pid: int) -> str:
     return read(pid, "comm").rstrip("\n")
 
 
+def exists(pid: int) -> bool:
+    """psutil's, and `start_ticks`, make the kernel write out a whole file."""
+    return os.access(f"/proc/{pid}", os.F_OK)
+
+
 def start_ticks(pid: int) -> int | None:
     """Returns the start time in clock ticks since boot, or None if the process has exited."""
     fields = _stat_fields(pid)
