@@ -22,6 +22,7 @@ from nodeprobe.state.status_file import HEARTBEAT, Publisher
 
 _RETRY = 5.0
 _MIN_GAP = 1.0
+_EARLY_HEARTBEAT = 30.0  # by this much, if the loop is awake anyway
 _CLOCK_STEP = 2.0
 _MAX_LAG = 60.0  # of the stored time of a repeating error, for a daemon that is killed
 
@@ -70,10 +71,10 @@ class StateWriter:
     ) -> float:
         """Writes status.json, the metrics and the login screen. Returns when to be called again."""
         metrics = config.textfile
-        now, content = view.stamp.mono, (view, runs, config, identity)
-        due = self._shown_at + (HEARTBEAT if content == self._shown else _MIN_GAP)
-        if now < due:
-            return due
+        now, content = view.stamp.mono, (view, runs if metrics else [], config, identity)
+        gap, slack = (HEARTBEAT, _EARLY_HEARTBEAT) if content == self._shown else (_MIN_GAP, 0)
+        if now < self._shown_at + gap - slack:
+            return self._shown_at + gap
         self._shown, self._shown_at = content, now
         data = files.dump(view)
         self._publisher.hold(data)

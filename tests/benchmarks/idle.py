@@ -74,7 +74,6 @@ def measure(bench):
     bench.results.measures += [
         Measure("Idle RSS, watching Docker", "MiB", totals[0], 56, 45),
         Measure("Idle RSS, RKE2 node with no Docker", "MiB", totals[1], 50, 35, *peer_sizes),
-        Measure("Of that, its children (journalctl)", "MiB", sizes[1].children_rss),
         Measure("CPU a minute, healthy Docker node", "s", costs[0], 0.06, 0.02),
         Measure("CPU a minute, healthy RKE2 node", "s", costs[1], 0.06, 0.02, *peer_costs),
         Measure("`check`, healthy Docker node", "s", checks[0], 1.5, 0.7),
