@@ -1,5 +1,6 @@
 """Runs before nodeprobe, in its process, and plants faults in whatever threads it starts."""
 
+import inspect
 import json
 import os
 import sys
@@ -27,7 +28,10 @@ def plant(*, in_work=lambda name: False, at_start=lambda name: False):
 
         def strike(frame, event, _argument):
             module, caller = frame.f_globals["__name__"], frame.f_back.f_globals["__name__"]
-            if event == "call" and caller == starter != module != "threading":
+            # A collection may run a weak reference's callback, or close a generator, at any time.
+            is_work = module.startswith(("nodeprobe.", "contextlib"))
+            is_work &= not frame.f_code.co_flags & inspect.CO_GENERATOR
+            if event == "call" and is_work and caller == starter != module:
                 sys.setprofile(None)
                 if (work := (thread.name, frame.f_code.co_qualname)) not in struck:
                     struck.add(work)
