@@ -33,12 +33,14 @@ class ChangeWaiter:
     def __init__(self, watch: Watch, inotify: int, stopped: int) -> None:
         # After a wait: the files that were written, if nothing else happened. Otherwise empty.
         self.written: set[str] = set()
+        self.saw_nothing = False  # it timed out, and would have seen any change or exit
         self._watch = watch
         self._inotify = inotify
         self._stopped = stopped
         self._watches: dict[str, int] = {}
         self._parents: set[int] = set()
         self._files: dict[str, str] = {}  # the path to report, by the open file's name in /proc
+        self._wanted: tuple[Sequence[str], Mapping[int, str] | None] = ((), None)
         self._renewed = 0.0
         self._woken = 0.0
         self._wake_up = int(_libc.eventfd(0, os.O_CLOEXEC | os.O_NONBLOCK))
@@ -68,12 +70,13 @@ class ChangeWaiter:
         """
         if self._inotify < 0:
             return self._watch.keep_running_after(min(timeout, _POLL_SECONDS))
-        self._files = {f"/proc/self/fd/{number}": path for number, path in (files or {}).items()}
-        same = self.written and self._watches.keys() == {*paths, *self._files}
-        # What changed before a watch began gave no event, so the caller must read first.
-        if not same and self._renew(paths):
-            self.written = set()
-            return self._watch.keep_running_after()
+        if not (self.written or self.saw_nothing) or (paths, files) != self._wanted:
+            self._wanted = paths[:], files
+            self._files = {f"/proc/self/fd/{n}": path for n, path in (files or {}).items()}
+            # What changed before a watch began gave no event, so the caller must read first.
+            if self._renew(paths):
+                self.written, self.saw_nothing = set(), False
+                return self._watch.keep_running_after()
         complete = -1 not in self._watches.values() and -1 not in self._parents
         ready = self._block(timeout if complete else min(timeout, _POLL_SECONDS), pids)
         # The first write is read at once; those that follow it closely are read together.
@@ -81,12 +84,13 @@ class ChangeWaiter:
             max(0, self._woken + _MIN_SLEEP - time.monotonic())
         )
         self._woken = time.monotonic()
-        self.written = self._written_only()
-        if self._wake_up in ready:
+        self.written = self._written_only() if self._inotify in (ready or ()) else set()
+        self.saw_nothing = ready == []
+        if ready and self._wake_up in ready:
             os.read(self._wake_up, 8)
             self.written = set()
         if not complete or self._woken - self._renewed > MAX_SLEEP:
-            self.written = set()
+            self.written, self.saw_nothing = set(), False
         return keep_running
 
     def _renew(self, paths: Sequence[str]) -> bool:
@@ -125,8 +129,8 @@ class ChangeWaiter:
     def _add(self, place: str, mask: int) -> int:
         return int(_libc.inotify_add_watch(self._inotify, os.fsencode(place), mask))
 
-    def _block(self, timeout: float, pids: Sequence[int]) -> list[int]:
-        """Returns the descriptors that are ready."""
+    def _block(self, timeout: float, pids: Sequence[int]) -> list[int] | None:
+        """Returns the descriptors that are ready. None: none is, but a process may have exited."""
         # Before Linux 5.3 there is no pidfd, and an exit is noticed only at the timeout.
         exits = {_libc.syscall(_PIDFD_OPEN, pid, 0) for pid in pids} - {-1}
         if len(exits) < len(pids) and not all(map(psutil.pid_exists, pids)):
@@ -135,7 +139,8 @@ class ChangeWaiter:
         for descriptor in (self._inotify, self._stopped, self._wake_up, *exits):
             poll.register(descriptor, select.POLLIN)
         try:
-            return [descriptor for descriptor, _ in poll.poll(1000 * timeout)]
+            ready = [descriptor for descriptor, _ in poll.poll(1000 * timeout)]
+            return ready if ready or len(exits) == len(pids) else None
         finally:
             for descriptor in exits:
                 os.close(descriptor)

@@ -26,9 +26,10 @@ def follow(watch: Watch) -> None:
             pids = [process.pid for process in processes]
             if not changed.wait([units.ACTIVE], min(_SCAN_INTERVAL, watch.period), pids):
                 return
-            runs_before, runs = runs, _active_runs(watch)
-            if runs_before - runs or not all(process.alive for process in processes):
-                watch.wake_journal()  # for its last lines
+            if not changed.saw_nothing:
+                runs_before, runs = runs, _active_runs(watch)
+                if runs_before - runs or not all(process.alive for process in processes):
+                    watch.wake_journal()  # for its last lines
             due = time.monotonic() - refreshed >= watch.period
             watch.programs.scan(thorough=due)
             if due:
