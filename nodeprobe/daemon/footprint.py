@@ -1,6 +1,7 @@
 """Tunes glibc's allocator for a process that runs for months."""
 
 import ctypes
+import gc
 
 _M_ARENA_MAX = -8
 _libc = ctypes.CDLL(None)
@@ -13,5 +14,6 @@ def start_small() -> None:
 
 
 def give_back_memory() -> None:
+    gc.collect(1)  # an idle daemon allocates too little for its young garbage to be collected soon
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)

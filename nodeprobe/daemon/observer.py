@@ -59,7 +59,7 @@ class Observer:
         self.warm_up = WarmUp(self._readers.names, clock().mono)
         self._diagnosed = -math.inf
         self._changed = False
-        self._passed_again = False  # no news, so it is diagnosed once, at the end of the round
+        self._awaits_round = False  # results that are no news are diagnosed once, at its end
         self._marked = 0  # at the last diagnosis; a later line may be a relapse without being news
         self._stopped = False
         self._is_stale = False  # the last try at a diagnosis failed
@@ -163,7 +163,7 @@ class Observer:
                 self._observe(SourceStatus(name, Reach.UNREADABLE, why))
         if warm_up.catch_up(now.mono):
             self._restore(now.mono)
-        self._changed |= self._passed_again and not self.schedule.running
+        self._changed |= self._awaits_round and not self.schedule.running
         if now.mono >= self.diagnosis_due:
             self._diagnose(now)
         wake = warm_up.wake(now.mono)
@@ -191,7 +191,7 @@ class Observer:
 
     def _diagnose(self, now: Moment) -> None:
         node, before = self.node, self.node.diagnosis
-        self._changed, self._passed_again, self._diagnosed = False, False, now.mono
+        self._changed, self._awaits_round, self._diagnosed = False, False, now.mono
         self._marked = node.logs.marked
         if not self.warm_up.done and (stage := self.stalled_before):
             node.diagnosis = replace(before, join_wait=JoinWait(before.join_wait.since, stage))
@@ -252,29 +252,29 @@ class Observer:
             return
         now, node = clock(), self.node
         self.warm_up.note(observation, now.mono)
-        passed_again = isinstance(observation, CheckRun) and self._passes_again(observation)
+        is_no_news = isinstance(observation, CheckRun) and self._is_no_news(observation)
         try:
             if isinstance(observation, ComponentState):
                 self._observe_state(observation, now)
             elif isinstance(observation, SourceStatus):
                 self._observe_source(observation, now)
             else:
-                self._changed |= node.add(observation, now) and not passed_again
+                self._changed |= node.add(observation, now) and not is_no_news
         except Exception as error:  # one odd line must not cost all the others
             self._dropped_at = now.mono
             self._supervisor.failed(f"reading of {type(observation).__name__}", error)
         if isinstance(observation, Host):
             self.schedule.note_change()
-        self._passed_again |= passed_again
-        self._changed |= not (passed_again or isinstance(observation, Lines))
+        self._awaits_round |= is_no_news
+        self._changed |= not (is_no_news or isinstance(observation, Lines))
 
-    def _passes_again(self, run: CheckRun) -> bool:
-        """True if the node is well, the last run found no fault, and this one finds nothing."""
+    def _is_no_news(self, run: CheckRun) -> bool:
+        """True if the node is well, this run finds nothing, and it ends as the last one did."""
         history = self.node.checks.get(run.key)
         if not (history and _is_quiet(self.node.diagnosis)):
             return False
-        runs = (history.last, history.standing, run)
-        return not run.failures and all(each.status is Status.OK for each in runs)
+        runs = (history.last, history.standing)
+        return not run.failures and all(each.status is run.status for each in runs)
 
     def _observe_state(self, state: ComponentState, now: Moment) -> None:
         before = self.node.states.get(state.component)
