@@ -28,7 +28,8 @@ _ENVELOPE = re.compile(
 )
 # Vagrant, pdsh and their like put the machine's name before each line.
 _MACHINE = re.compile(
-    rf"^(?:==> | {{0,8}})(?!(?:{KNOWN_PROGRAM}|std(?:out|err)|\d+):)(\w[\w.-]{{0,252}}):(?: |$)",
+    rf"^(?:==> | {{0,8}})(?!(?:{KNOWN_PROGRAM}|std(?:out|err)):)"
+    r"([^\W\d][\w.-]{0,252}|\d{1,3}(?:\.\d{1,3}){3}):(?: |$)",
     re.M,
 )
 _JSON_HOST = re.compile(r'"_HOSTNAME" ?: ?"([^"\\\s]{1,253})"')
@@ -62,14 +63,15 @@ def _envelope(host: str, tag: str, labels: str) -> Envelope:
 
 def has_machine_names(lines: list[str]) -> bool:
     """Whether a log that has no host field starts its lines with "name: "."""
+    if 2 * sum(map(bool, map(_MACHINE.match, map(_plain, lines)))) < sum(map(bool, lines)):
+        return False
     if any(map(envelope_of, lines)) or not (prefix := shared_prefix(lines)):
         return False
     found = [_MACHINE.fullmatch(text) for line in lines if (text := prefix.split(line)[0])]
-    return (
-        prefix.is_sure
-        and not prefix.after
-        and all(each and not named_in(each[1]) for each in found)
-    )
+    names = {each[1] for each in found if each}
+    repeat = 2 * len(names) <= len(found) + 1  # unlike ids and counters
+    is_first = prefix.is_sure and not prefix.after
+    return is_first and all(found) and repeat and not any(map(named_in, names))
 
 
 def with_host_labels(text: str) -> str:

@@ -34,7 +34,8 @@ _NEXT_RECORD = re.compile(
 # It has the commonest prefixes too, since every line passes here and this is quicker.
 _OWN_START = re.compile(
     rf'time="\d|\{{"|{ISO_TIME} (?!is |\+0000)|{_HEADER}|level=\w+ msg=|\d{{4}}/\d\d/\d\d '
-    rf"|{MONTH} [ \d]\d \d\d:\d\d:\d\d |\[ *\d+\.\d{{6}}\] |\+ [\w/]"  # the last is a shell's trace
+    rf"|{MONTH} [ \d]\d \d\d:\d\d:\d\d |\[ *\d+\.\d{{6}}\] |Trace\[\d"
+    r"|\+ [\w/]"  # a shell's trace
     r'|"?\d{1,2}:\d\d:\d\d(?: ?[AaPp][Mm])?[\s|,;"]{1,8}\[[A-Z]{4}'  # Rancher's provisioning log
 )
 _LIKELY_START = re.compile(

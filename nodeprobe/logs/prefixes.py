@@ -19,12 +19,14 @@ VIEWER_TIME = (
 )
 _WEEKDAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) "
 # It follows the locale: a word in any script, or a number with a sign or a word for "month".
-_LETTER = r"[^\0-@\[-`{-\xbf\s\d]"  # unlike \w, it takes in the vowel signs of Indic scripts
-_ANY_MONTH = rf"{_LETTER}(?:{_LETTER}|\.){{0,13}}+|\d\d?[^\0-\x7f]{{1,3}}|Thg ?\d\d?"
+_LETTER = r"[^\0-@\[-`{-\xbf\s]"  # unlike \w, it takes in the vowel signs of Indic scripts
+_ANY_MONTH = (
+    rf"(?:de )?{_LETTER}(?:{_LETTER}|[.'/-]){{0,15}}+|[0-9]{{1,2}}{_LETTER}{{1,3}}|Thg ?\d\d?"
+)
 TIME = (
     rf"(?P<iso>{ISO_TIME})"
     rf"|{_WEEKDAY}(?P<full>{ISO_TIME})(?: (?P<zone>[A-Z]{{3,5}}|[+-]\d{{2,4}}))?"
-    rf"|(?:{_WEEKDAY})?(?P<month>{_ANY_MONTH}) {{1,2}}(?P<day>\d\d?)"
+    rf"|(?:{_WEEKDAY})?(?P<month>{_ANY_MONTH}) {{1,4}}(?P<day>\d\d?)"
     r" (?P<clock>\d\d:\d\d:\d\d(?:\.\d{1,9})?)(?: 20\d\d)?"
     r"|(?P<epoch>1\d{9}(?:\.\d{1,9}|(?:\d{3}){1,3}))"
     r"|\[ {0,5}(?P<uptime>\d{1,9}\.\d{6})(?: [<\d .*>]{10,24})?\]"
@@ -36,6 +38,7 @@ _HEADER = (
     r"|(?:INFO|WARN|ERRO|FATA|PANI|DEBU|TRAC)\[|\d{4}/\d\d/\d\d \d\d:\d\d:\d\d \[[A-Z]{4,7}\] "
 )
 _GO_CRASH = r"panic: |fatal error: |SIG[A-Z]{3,4}: |goroutine \d{1,10} \["
+# How other output starts that has no header.
 _OPENING = (
     r"\[?(?:INFO|WARN|WARNING|ERROR|FATAL|DEBUG)(?: ?\]|: | [\w.-]{2,100}\]: )|[Ee]rror:? |fatal: "
     r"|(?:Warning|Normal)[ \t|]{1,20}[A-Za-z]|[\w-]{1,80}\.go:\d{1,6}\] |Trace\[|curl: \("
@@ -57,29 +60,35 @@ _PID = r"\[\d{1,10}\]"
 KNOWN_PROGRAM = (
     r"kernel|systemd|cloud-init|kubelet|containerd|dockerd|k3s|rke2|k0s|rancher-system-agent"
 )
-_NO_VERB = r"(?!(?:panic|error|exited|failed):|[A-Z])"
+_NO_MESSAGE = r"(?!(?:panic|error|exited|failed):|[A-Z|])"
 # After a runtime's time, "parse error: " is the message. Only syslog's times promise a tag.
 _AFTER_SYSLOG_TIME = r"(?(month)|(?:(?<=[+-]\d{4})|(?<=[+-]\d\d:\d\d)(?<!\d{7}.{6})))"
 _IS_A_TAG = (
+    # It has a process id, or a well-known name.
     rf"(?=(?:{_GAP}[^\s\"]{{1,253}}+){{0,2}}?{_GAP}(?!Trace\[){_PROGRAM}{_PID}:)"
     rf"|(?= (?:[\w.-]{{1,253}}+ (?:{KNOWN_PROGRAM})|kernel|systemd):)"
-    rf"|{_AFTER_SYSLOG_TIME}(?= (?:\S{{1,253}}+(?<!:) (?:{_PRIORITY} )?{_NO_VERB}"
+    # It follows syslog's time, or a numbered host.
+    rf"|{_AFTER_SYSLOG_TIME}(?= (?:\S{{1,253}}+(?<!:) (?:{_PRIORITY} )?{_NO_MESSAGE}"
     rf"|(?:{KNOWN_PROGRAM}):))"
-    rf"|(?<!\d{{9}}Z)(?= [\w.-]{{1,253}}+(?<=\d) {_NO_VERB})"  # a numbered host
+    rf"|(?<!\d{{9}}Z)(?= [\w.-]{{1,253}}+(?<=\d) {_NO_MESSAGE})"
+    # RFC 5424: host, program, process id, message id and data.
     r"|(?= \S{1,253} \S{1,48} (?:\d{1,10}|-) \S{1,32} (?:-(?!\S)|\[\w))"
 )
 _RFC_5424 = r' (?:\d{1,10}|-) \S{1,32} (?:-|(?:\[(?:[^"\]\n]|"(?:[^"\\\n]|\\.)*+")*+\])++)'
+# The host and program that follow a time. busybox adds the priority.
 TAG = (
     rf"(?>{_IS_A_TAG})(?:{_GAP}{_PRIORITY})?(?:{_GAP}{_HOST})??(?:{_GAP}{_PRIORITY})?"
     rf"{_GAP}(?P<program>{_PROGRAM})(?:(?:{_PID})?:|(?(host){_RFC_5424}|(?!)))(?!\S) ?"
 )
 _LABELS = r'\{(?P<labels>(?:\w{1,80}="[^"\n]{0,300}+",? ?){0,60}+)\}[ \t]'
+# Those that show by their form what they are.
 _FIELD = (
     rf"(?:<\d{{1,3}}>(?:1 )?)?(?P<bracket>\[(?=\w))??(?:{TIME})(?(bracket)\])"
-    rf"(?: (?={_NO_FIELD})|{TAG}| std(?:out|err) [FP] ?|:?(?:[ \t]|$))"
+    rf"(?: (?={_NO_FIELD})|{TAG}| std(?:out|err) [FP] ?|[:;>]?(?:[ \t]|$)|\| ?)"
     rf"|(?!\d{{4}}/.{{15}}\[[A-Z]){VIEWER_TIME}[ \t]?|{_LABELS}"
     rf"|(?:(?!{_GO_CRASH})\S{{1,253}} )??(?!Trace\[)(?P<tagged>[\w.@-]{{1,80}}+){_PID}:(?!\S) ?"
     r'|MESSAGE=|"MESSAGE" : "|data: (?=\{")|ERROR: logging before flag\.Parse: |\[pod/\S{1,300}\] '
+    r"|[\w.-]{1,64} login: (?=\[)"  # the console's prompt
 )
 # A name that is no plain word, or ends as no word in a sentence does. One word may follow each.
 _OTHER_FIELD = (
@@ -88,7 +97,8 @@ _OTHER_FIELD = (
 )
 _BEFORE_MESSAGE = (
     # An indented line is part of a value, and must be seen to be indented.
-    rf"(?=[ \t]{{0,40}}(?:{_HEADER}|{_GO_CRASH})|\t|#011| >(?!\S))"
+    rf"(?=[ \t]{{0,40}}(?:{_HEADER}|{_GO_CRASH})| >(?!\S))"
+    r"|(?:(?<=[ :])|(?<=\d\t))(?=\t|#011)"
     # Scripts print "name: ERROR: ", but no line number, tab or bar before it.
     rf"|(?:(?<=\d:)|(?<=\t)|(?<=\| ))(?={_OPENING})"
 )
@@ -124,7 +134,7 @@ def is_a_workloads(prefix: str) -> bool:
     return bool(quote_start(prefix)) or not own_words(prefix).text
 
 
-def fields_of(text: str) -> Iterator[re.Match[str]]:
+def _fields_of(text: str) -> Iterator[re.Match[str]]:
     start = 0
     for _ in range(MAX_FIELDS):
         indent = _INDENT.match(text, start)
@@ -135,12 +145,12 @@ def fields_of(text: str) -> Iterator[re.Match[str]]:
 
 
 def message_start(text: str) -> int:
-    return max((found.end() for found in fields_of(text)), default=0)
+    return max((found.end() for found in _fields_of(text)), default=0)
 
 
 def program_of(text: str) -> str:
     """The first that the prefix names."""
-    return next(filter(None, map(program_in, fields_of(text))), "")
+    return next(filter(None, map(program_in, _fields_of(text))), "")
 
 
 def program_in(field: re.Match[str]) -> str:

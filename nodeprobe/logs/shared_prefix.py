@@ -26,7 +26,7 @@ _ENOUGH = 1000  # of a line
 _MAX_SAMPLED = 4096  # a longer line may quote a workload further on
 
 _MESSAGE = re.compile(rf"[ \t]{{0,40}}(?:{MESSAGE})")
-_NO_FIELD = rf"(?! {{0,40}}(?:{MESSAGE}|{ISO_TIME}))"
+_NO_FIELD = re.compile(rf" {{0,40}}(?:{MESSAGE}|{ISO_TIME}\s)")
 _LEFT_EDGE = r"(?:==> |[ >]{0,40}+)"
 _PATH = r'[^\s:"(<\[{]{1,300}'
 _NAME = r"[^\s:|,;=<>()\[\]{}\"]{1,300}+"
@@ -48,7 +48,7 @@ _PARTS = [
 _PLAIN_WORD = re.compile(r"(?<![^\s:|])[A-Za-z]+(?![^\s:])")
 _PROSE = re.compile(r"(?<![^\s:])[A-Za-z]+ [A-Za-z]+(?![^\s:])|^[A-Za-z ]*$")
 # What follows one of these is a value, however much it looks like a record.
-_QUOTING = re.compile(r'(?i)(?:\b(?:output|message|msg|reason|err|body):|[="])\s*$')
+_BEFORE_A_VALUE = ("output:", "message:", "msg:", "reason:", " err:", "body:", "=", '":')
 
 
 class SharedPrefix(NamedTuple):
@@ -66,7 +66,7 @@ class SharedPrefix(NamedTuple):
                 return "", line
             start = known.end()
         found = self.fields.match(line, start)
-        if not found:
+        if not found or _NO_FIELD.match(line, start) or _leads_to_a_value(found[0]):
             return "", line
         if "_" in found[0] and is_a_tenants_log(found[0]):  # as grep -r names it
             return found[0], ""
@@ -158,10 +158,13 @@ def _known_field(line: str, start: int = 0) -> re.Match[str] | None:
 
 
 def _is_understood(text: str) -> bool:
-    return bool(_MESSAGE.match(text) or _known_field(text.lstrip(" >")))
+    """True if it starts as a record does. A time with nothing after it is a value."""
+    known = _known_field(text.lstrip(" >"))
+    return bool(_MESSAGE.match(text) or (known and known.end() < len(known.string)))
 
 
 def _best(sample: list[str], unread: list[str], after: int, score: Score) -> SharedPrefix | None:
+    """`unread` is what follows the known fields, in the lines where that starts no record."""
     examples = unread[:: -(-len(unread) // _EXAMPLES)]
     best, highest = None, None
     for shape in sorted({shape for text in examples for shape in _shapes(text)}):
@@ -170,11 +173,16 @@ def _best(sample: list[str], unread: list[str], after: int, score: Score) -> Sha
         understood = {rest for each in found if _is_understood(rest := each.string[each.end() :])}
         if 2 * len(found) < len(sample) or not _are_labels(found, len(understood)):
             continue
-        prefix = SharedPrefix(re.compile(_NO_FIELD + shape), after, bool(understood))
+        # Signs alone are a list's bullets or a shell's trace, unless they follow a field.
+        if not (any(map(str.isalnum, found[0][0])) or (after and understood)):
+            continue
+        prefix = SharedPrefix(fields, after, bool(understood))
         highest = highest or (sum(map(score, sample)), 0, 0, 0, 0)
         matches = sum(score(prefix.remove(line)) for line in sample)
         is_set_off = len(found) > 1 and not found[0][0].rstrip()[-1].isalpha()
-        rank = (matches, len(understood), is_set_off, len(found), -len(shape))
+        # The shortest that ends at a record; with none to go by, the longest.
+        reach = -len(shape) if understood else len(shape)
+        rank = (matches, len(understood), is_set_off, len(found), reach)
         if rank > highest and (understood or is_set_off or matches > highest[0]):
             best, highest = prefix, rank
     return best
@@ -204,8 +212,11 @@ def _shapes(text: str) -> Iterator[str]:
 
 
 def _may_be_prefix(found: re.Match[str]) -> bool:
-    has_a_name = any(map(str.isalnum, found[0]))
-    return has_a_name and not (_QUOTING.search(found[0]) or is_a_workloads(found[0].strip() + " "))
+    return not (_leads_to_a_value(found[0]) or is_a_workloads(f"{found[0].strip()} "))
+
+
+def _leads_to_a_value(text: str) -> bool:
+    return text.rstrip().lower().endswith(_BEFORE_A_VALUE) or text.count('"') % 2 == 1
 
 
 def _are_labels(found: list[re.Match[str]], understood: int) -> bool:

@@ -92,7 +92,7 @@ _FIELDS = (
     "{0.time:%Y%m%d-%H%M%S}",
     "{0.uptime:.2f}s",
 )
-_FRAMES = ("% ", "%: ", "%\t", "% | ", "%|", "%; ", "%> ", "% - ", "[%] ", "(%) ", "<%> ")
+_FRAMES = ("% ", "%: ", "%\t", "% | ", "%|", "%; ", "%> ", "% - ", "[%] ", "(%) ", "<%> ", '"%" ')
 _FIELD = st.builds(
     lambda frame, field: frame.replace("%", field),
     st.sampled_from(_FRAMES),

@@ -12,12 +12,14 @@ from hypothesis import strategies as st
 
 from nodeprobe.logs.parse import parse
 from nodeprobe.logs.shared_prefix import SAMPLE, FollowedPrefix
+from nodeprobe.model.config import LogFile
 from tests.diagnosis.feeding import BOOK, EPOCH, Live, explained, faults
 from tests.explain import fleets
 from tests.logs import samples
 from tests.logs.prefix_forms import ENVELOPES, MADE_UP, PREFIXES, in_form, prefixed
 from tests.logs.samples import klog, logrus
 from tests.logs.test_workloads import FIELDS, FORGERIES, JOINED, block
+from tests.sources.watching import once
 
 NAMES = [*ENVELOPES, *PREFIXES]
 STARTED = logrus("info", "Starting k3s agent v1.30.4+k3s1 (0a1b)")
@@ -75,7 +77,7 @@ def test_no_prefix_changes_a_logs_verdict(log, form):
 @given(st.sampled_from(HITS), in_any_form(NAMES))
 def test_no_prefix_hides_a_rules_sample(hit, form):
     put, shape = form
-    lines = [*JOINED, hit]
+    lines = [*JOINED, "", hit]  # with no gap, it could be the wrapped rest of the line above
     assert outcome(put(shape, lines)) == outcome(lines)
 
 
@@ -112,6 +114,27 @@ def test_an_envelopes_time_shows_where_unescaped_output_ends(name):
 )
 def test_words_that_lead_to_a_quote_are_no_prefix(line):
     assert faults(explained(JOINED, line)) == faults(explained([line] * 3)) == []
+
+
+def test_the_keys_of_a_manifest_are_no_prefix_and_no_hosts(tmp_path):
+    state = ["finishedAt: 2024-05-02T10:00:00Z", "exitCode: 2", "message: panic: lost"]
+    found = fleets.report(tmp_path, {"pod.yaml": "\n".join(state * 4)})
+    assert (found["findings"], [node["name"] for node in found["nodes"]]) == ([], [None])
+
+
+def test_a_log_with_no_prefix_keeps_a_crash_apart_from_the_long_line_above():
+    assert expected("fatal error")[1] == ["process.panic"]
+
+
+def test_a_containers_unknown_errors_count_under_its_id():
+    lines = [STARTED, *(logrus("error", "The disk said no", second) for second in range(1, 9))]
+    in_journal = [samples.journal("0a1b2c3d4e5f", line, n) for n, line in enumerate(lines)]
+    assert faults(explained(in_journal)) == faults(explained(lines)) == ["process.errors"]
+
+
+@pytest.mark.parametrize("text", ["fatal error: out of memory", "open /etc/a: permission denied"])
+def test_the_first_words_after_a_runtimes_time_are_no_host_and_program(text):
+    assert parse(f"2024-05-02T10:00:00.000001Z {text}").text == text
 
 
 def test_a_programs_own_name_stays_where_a_rule_needs_it():
@@ -152,6 +175,13 @@ def as_csv(lines):
     return text.getvalue().splitlines()
 
 
+def as_saved_by_a_spreadsheet(lines):
+    rows = csv.writer(text := io.StringIO(), delimiter=";")
+    rows.writerows([["Logs of node-1"], ["time", "line"]])
+    rows.writerows(["02.05.2024 10:00", line] for line in lines)
+    return text.getvalue().splitlines()
+
+
 def as_json(lines):
     rows = [{"line": line, "timestamp": f"{EPOCH}000000000", "fields": {}} for line in lines]
     return [json.dumps(rows, separators=(",", ":"))]
@@ -162,11 +192,16 @@ def as_logcli_json(lines):
     return [json.dumps(entry | {"line": line}) for line in lines]
 
 
-@pytest.mark.parametrize("export", [as_csv, as_json, as_logcli_json])
+@pytest.mark.parametrize("export", [as_csv, as_saved_by_a_spreadsheet, as_json, as_logcli_json])
 def test_lokis_exports_are_read(tmp_path, export):
     for log in ("klog", "logrus", "panic", "kubeadm"):
         found = fleets.report(tmp_path, {"export": "\n".join(export(DEATHS[log]))})
         assert [found["findings"][0]["id"]] == expected(log)[1]
+
+
+def test_a_cell_too_long_for_the_csv_reader_loses_no_line():
+    death = klog("F", f"{'x ' * 70_000}{samples.METADATA_503}")
+    assert faults(explained(as_csv([*JOINED, death]))) == ["metadata.via-proxy"]
 
 
 def followed(lines):
@@ -181,6 +216,13 @@ def followed(lines):
 def test_no_prefix_hides_a_death_in_a_followed_file(log, form):
     put, shape = form
     assert followed(put(shape, DEATHS[log])) == followed(DEATHS[log]) != []
+
+
+def test_the_daemon_takes_the_prefix_off_a_configured_file(tmp_path):
+    log = tmp_path / "join.log"
+    log.write_text("".join(f"{line}\n" for line in in_form("vagrant", DEATHS["kubeadm"])))
+    seen = once("files", logs=(LogFile(str(log), "kubeadm"),))
+    assert seen.lines("kubeadm") == DEATHS["kubeadm"]
 
 
 def test_every_output_mode_of_journalctl_shows_a_panic(node, tmp_path):
