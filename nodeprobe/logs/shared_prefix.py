@@ -7,7 +7,7 @@ lines have had the same run of fields is tried, and the one that makes most sens
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice, takewhile
+from itertools import chain, filterfalse, islice, takewhile
 from typing import NamedTuple
 
 from nodeprobe.formats.pod_logs import is_a_tenants_log
@@ -21,6 +21,7 @@ Score = Callable[[str], int]  # how many rules match a line
 SAMPLE = 64  # lines
 _EXAMPLES = 6  # of those, from which shapes are taken
 _MAX_ROUNDS = 3  # unknown fields may stand before, between and after known ones
+_FEW = 2  # lines, which may start alike by chance
 _MAX_PARTS = 40
 _ENOUGH = 1000  # of a line
 _MAX_SAMPLED = 4096  # a longer line may quote a workload further on
@@ -85,8 +86,10 @@ class FollowedPrefix:
 
     def remove(self, lines: list[str]) -> list[str]:
         if room := SAMPLE - len(self._first):
-            self._first += [line[:_MAX_SAMPLED] for line in lines[:room]]
-            self._prefixes = list(takewhile(lambda each: each.is_sure, _prefixes(self._first)))
+            self._first += (new := [line[:_MAX_SAMPLED] for line in lines[:room]])
+            # Lines that are understood as they are cannot bring a prefix about.
+            if self._prefixes or any(_unread(new, after) for after in range(_MAX_ROUNDS)):
+                self._prefixes = list(takewhile(lambda each: each.is_sure, _prefixes(self._first)))
         for prefix in self._prefixes:
             lines = list(map(prefix.remove, lines))
         return lines
@@ -121,12 +124,7 @@ def _prefixes(lines: list[str], score: Score = lambda _: 0) -> Iterator[SharedPr
 def shared_prefix(lines: Sequence[str], score: Score = lambda _: 0) -> SharedPrefix | None:
     sample = _sample(lines)
     for after in range(_MAX_ROUNDS):
-        starts = [_after_known(line, after) for line in sample]
-        unread = [
-            line[start:]
-            for line, start in zip(sample, starts, strict=True)
-            if start is not None and not _is_understood(line[start:])
-        ]
+        unread = _unread(sample, after)
         if 2 * len(unread) >= len(sample) > 0 and (best := _best(sample, unread, after, score)):
             return best
     return None
@@ -140,6 +138,12 @@ def _sample(lines: Sequence[str]) -> list[str]:
         if len(line) >= _MAX_SAMPLED or "=<" in line or quote_start(line):
             break
     return sample
+
+
+def _unread(lines: list[str], after: int) -> list[str]:
+    """What follows that many known fields, in the lines where it starts no record."""
+    rests = (line[start:] for line in lines if (start := _after_known(line, after)) is not None)
+    return list(filterfalse(_is_understood, rests))
 
 
 def _after_known(line: str, count: int) -> int | None:
@@ -164,7 +168,6 @@ def _is_understood(text: str) -> bool:
 
 
 def _best(sample: list[str], unread: list[str], after: int, score: Score) -> SharedPrefix | None:
-    """`unread` is what follows the known fields, in the lines where that starts no record."""
     examples = unread[:: -(-len(unread) // _EXAMPLES)]
     best, highest = None, None
     for shape in sorted({shape for text in examples for shape in _shapes(text)}):
@@ -180,10 +183,11 @@ def _best(sample: list[str], unread: list[str], after: int, score: Score) -> Sha
         highest = highest or (sum(map(score, sample)), 0, 0, 0, 0)
         matches = sum(score(prefix.remove(line)) for line in sample)
         is_set_off = len(found) > 1 and not found[0][0].rstrip()[-1].isalpha()
+        is_likely = is_set_off or len(found) == len(sample) > _FEW
         # The shortest that ends at a record; with none to go by, the longest.
         reach = -len(shape) if understood else len(shape)
-        rank = (matches, len(understood), is_set_off, len(found), reach)
-        if rank > highest and (understood or is_set_off or matches > highest[0]):
+        rank = (matches, len(understood), len(found), is_set_off, reach)
+        if rank > highest and (understood or is_likely or matches > highest[0]):
             best, highest = prefix, rank
     return best
 
@@ -207,7 +211,7 @@ def _shapes(text: str) -> Iterator[str]:
             yield f"{shape} ?"
         elif text[start : start + 1] == " ":
             yield f"{shape}(?: |$)"
-        if text[start : start + 1] != "\t" and _is_understood(text[start:]):
+        if not text.startswith(("\t", ">"), start) and _is_understood(text[start:]):
             return
 
 
