@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 
 from nodeprobe.logs.peers import FIRST_EPHEMERAL_PORT
-from nodeprobe.logs.shapes import ADDRESS, HEX_RUN, Parts
+from nodeprobe.logs.shapes import ADDRESS, HEX_RUN, SUFFIX, Parts
 from nodeprobe.logs.workloads import own_words
 from nodeprobe.rulebook.patterns import Pattern, Words, words_of
 from nodeprobe.rulebook.rules import Rulebook
@@ -21,7 +21,7 @@ _Candidates = list[tuple[Pattern, list[Words]]]  # each with the sets of words o
 class NumberRules:
     def __init__(self, rulebook: Rulebook) -> None:
         patterns = list(rulebook.patterns)
-        spelt = re.findall(HEX_RUN + "{5,}", " ".join(each.expression for each in patterns))
+        spelt = re.findall(f"{SUFFIX}|{HEX_RUN}{{5,}}", " ".join(p.expression for p in patterns))
         # Those that a pattern spells out. Clients' ports are among them.
         self.ids = tuple({n for n in spelt if not n.isdecimal() or int(n) >= FIRST_EPHEMERAL_PORT})
         self._of_addresses = _candidates(patterns, _NAMES_AN_ADDRESS)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from nodeprobe.logs.match import Hit
 from nodeprobe.logs.peers import FIRST_EPHEMERAL_PORT
 from nodeprobe.logs.runs import Run
+from nodeprobe.logs.shapes import without_suffixes
 from nodeprobe.logs.times import Mark
 from nodeprobe.logs.workloads import SandboxStep
 from nodeprobe.rulebook.rules import SOME_POD, THIS_NODE, Hold
@@ -112,7 +113,7 @@ class ErrorOccurrence:
 
 
 def quote_shape(quote: str) -> str:
-    return quote.translate(_VARYING)[:120]
+    return without_suffixes(quote).translate(_VARYING)[:120]
 
 
 def endpoint_of(hit: Hit) -> str:

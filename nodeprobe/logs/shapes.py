@@ -12,8 +12,11 @@ _CLOCK = r"[0-2]\d:[0-5]\d:[0-5]\d"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _CLIENT_PORT = r"(?:3[3-9]|[4-6]\d)\d{3}"
 HEX_RUN = r"(?<![a-f])(?=[a-f]*+\d)[0-9a-f]"
+# What Kubernetes adds to a pod's name. It leaves out the vowels, so this spells no word.
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz"
+SUFFIX = rf"(?<=-)(?:[{_SUFFIX_LETTERS}24-9]{{8,10}}|[{_SUFFIX_LETTERS}24-9]{{5}})(?![0-9A-Za-z])"
 _PART = re.compile(
-    rf"(?P<clock>{_CLOCK})|(?P<uuid>{_UUID})|(?P<address>{ADDRESS})"
+    rf"(?P<clock>{_CLOCK})|(?P<uuid>{_UUID})|(?P<address>{ADDRESS})|(?P<suffix>{SUFFIX})"
     r"|(?P<fraction>(?:(?<=:\d\d[.,])\d{1,9}|(?<=\d\.)\d{4,9})(?![\da-f]))"
     rf"|(?P<id>{HEX_RUN}{{6,}})|(?P<port>(?<=:){_CLIENT_PORT})|(?P<number>\d{{1,5}})",
     re.ASCII,
@@ -22,17 +25,23 @@ _EXPRESSIONS = {
     "clock": _CLOCK,
     "uuid": _UUID,
     "address": ADDRESS,
+    "suffix": SUFFIX,
     "fraction": r"\d{1,9}",
     "port": _CLIENT_PORT,
     "number": r"\d{1,5}",
 }
 _SHORT_ID = 16
-_HEX_DIGITS = b"0123456789abcdef"
+_VARYING = b"0123456789abcdef" + _SUFFIX_LETTERS.encode()
 _READ_FIRST = 3  # lines of a shape; making one costs as much as reading a few
 _MAX_LINE = 2048
 _MAX_SEEN = 512
 _MAX_SHAPES = 256
-_MAX_ALIKE = 4
+_MAX_ALIKE = 8
+_MAX_REFUSED = 16 * _MAX_SHAPES  # lines for which there was no room, before all shapes give way
+
+
+def without_suffixes(text: str) -> str:
+    return re.sub(SUFFIX, "", text)
 
 
 def parts_of(text: str) -> list[str]:
@@ -51,7 +60,7 @@ class Shape:
         self.match = re.compile(f"{expression}{re.escape(sample[end:])}()", re.ASCII).fullmatch
         self.clock = kinds.index("clock") if "clock" in kinds else -1
         self.numbers, self.addresses = _getter(kinds, "number"), _getter(kinds, "address")
-        self.names = _getter(kinds, "uuid", "id", "address", "port")
+        self.names = _getter(kinds, "uuid", "id", "suffix", "address", "port")
 
 
 class Shapes:
@@ -60,6 +69,7 @@ class Shapes:
     def __init__(self) -> None:
         self._by_skeleton: dict[bytes, list[Shape]] = {}
         self._seen: Counter[bytes] = Counter()
+        self._count = self._refused = 0
 
     def find(self, text: str) -> tuple[Shape, Parts] | None:
         """In a storm every line passes here: keep it tight."""
@@ -73,16 +83,24 @@ class Shapes:
             return None
         if found := self.find(text):
             return found
+        if self._count >= _MAX_SHAPES:
+            self._refuse()
+            return None
         if len(self._seen) >= _MAX_SEEN:
             self._seen.clear()
         self._seen[key := _skeleton(text)] += 1
         if self._seen[key] < _READ_FIRST or len(self._by_skeleton.get(key, ())) >= _MAX_ALIKE:
             return None
         del self._seen[key]
-        if sum(map(len, self._by_skeleton.values())) >= _MAX_SHAPES:
-            self._by_skeleton.clear()
+        self._count += 1
         self._by_skeleton.setdefault(key, []).append(Shape(text))
         return self.find(text)
+
+    def _refuse(self) -> None:
+        self._refused += 1
+        if self._refused >= _MAX_REFUSED:
+            self._by_skeleton.clear()
+            self._count = self._refused = 0
 
 
 def _id_like(sample: str) -> str:
@@ -92,7 +110,7 @@ def _id_like(sample: str) -> str:
 
 
 def _skeleton(text: str) -> bytes:
-    return text.encode(errors="replace").translate(None, _HEX_DIGITS)
+    return text.encode(errors="replace").translate(None, _VARYING)
 
 
 def _getter(kinds: list[str], *wanted: str) -> Callable[[Parts], Parts]:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from nodeprobe.logs.shapes import without_suffixes
 from nodeprobe.logs.times import Mark
 from nodeprobe.rulebook.patterns import words_of
 
@@ -15,7 +16,7 @@ _SHAPE_WITHIN = 400
 
 def shape_of(message: str) -> int:
     """The same for messages that differ only in numbers, ids and addresses."""
-    words = words_of(message[:_SHAPE_WITHIN])
+    words = words_of(without_suffixes(message[:_SHAPE_WITHIN]))
     words = [word for word in words if b"0" not in word and word.strip(b"abcdef")]
     return hash(tuple(words[:24]))
 

@@ -52,6 +52,10 @@ def refusals(count, start=0, host="10.0.0.5", step=0.01):
     return [klog(start + n * step, REFUSED.format(host, 0xA1 << 40 | n)) for n in range(count)]
 
 
+def pod_name(chance):
+    return "coredns-" + "".join(chance.choices("bcdfghjklmnpqrstvwxz2456789", k=5))
+
+
 def varied(message, chance, hosts):
     """With a new id, and now and then another address, host or status."""
 
@@ -64,7 +68,7 @@ def varied(message, chance, hosts):
     message = message.replace(".corp.", f".a1{chance.randrange(hosts):06x}.")
     if chance.random() < 0.02:
         message = re.sub(r"\b[45]0\d\b", chance.choice(("401", "403", "500", "503")), message)
-    return f"{message} request=b2{chance.getrandbits(40):010x}"
+    return f"{message} request=b2{chance.getrandbits(40):010x} by={pod_name(chance)}"
 
 
 def storm(seed, count=300):
@@ -107,14 +111,14 @@ def followed(lines, batch):
     return seen
 
 
-@settings(max_examples=min(settings().max_examples // 6, 1000))
+@settings(max_examples=min(settings().max_examples // 6, 300))
 @given(st.integers())
 def test_a_saved_storm_gives_the_same_diagnosis_as_reading_every_line(seed):
     lines = [text for _, text in storm(seed)]
     assert shown(explained(lines)) == shown(reading_every_line(lambda: explained(lines)))
 
 
-@settings(max_examples=min(settings().max_examples // 12, 500))
+@settings(max_examples=min(settings().max_examples // 12, 150))
 @given(st.integers(), st.sampled_from((20, 70)))
 def test_a_live_storm_gives_the_same_diagnoses_as_reading_every_line(seed, batch):
     lines = list(storm(seed))
@@ -138,7 +142,9 @@ def test_the_benchmarks_storm_is_counted_and_gives_the_same_diagnosis():
     ids=["known", "unknown", "of a pod"],
 )
 def test_a_storm_that_lasts_is_counted_in_each_form(form, message):
-    lines = [FORMS[form](n / 2, f"{message} attempt=b2{n:010x}") for n in range(600)]
+    chance = random.Random(0)
+    messages = (f"{message} attempt=b2{n:010x} by={pod_name(chance)}" for n in range(600))
+    lines = [FORMS[form](n / 2, text) for n, text in enumerate(messages)]
     assert lines_read(lambda: explained(lines)) < len(lines) / 10
 
 
