@@ -43,7 +43,8 @@ _OPENING = (
     r"\[?(?:INFO|WARN|WARNING|ERROR|FATAL|DEBUG)(?: ?\]|: | [\w.-]{2,100}\]: )|[Ee]rror:? |fatal: "
     r"|(?:Warning|Normal)[ \t|]{1,20}[A-Za-z]|[\w-]{1,80}\.go:\d{1,6}\] |Trace\[|curl: \("
     r"|\[(?:preflight|discovery|kubelet-\w{5}|init|certs)\] |[CEWNID] \| \w|raft\d{4}/"
-    r"|[\w@-]{1,80}\.service: |-- [A-Z]"
+    r"|[\w@-]{1,80}\.service: |-- [A-Z]|\[signal SIG"
+    r"|[\w./+-]{1,300}\.(?:[chS]|cc|cpp):\d|cc1(?:plus)?: "  # a compiler's "fatal error: "
 )
 MESSAGE = f"{_HEADER}|{_GO_CRASH}|{_OPENING}"
 # The commonest starts of a message, to give up early: two headers, and a sentence.

@@ -116,6 +116,19 @@ def test_words_that_lead_to_a_quote_are_no_prefix(line):
     assert faults(explained(JOINED, line)) == faults(explained([line] * 3)) == []
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "[signal SIGSEGV: segmentation violation code=0x1 addr=0x0 pc=0x1]",
+        "/var/lib/dkms/vmxnet/build/main.c:4:10: fatal error: linux/x.h: No such file or directory",
+        "cc1: fatal error: main.c: No such file or directory",
+    ],
+)
+def test_a_message_that_only_holds_the_words_of_a_crash_stays_whole(message):
+    assert parse(message).text == message
+    assert parse(f"Dec 31 10:00:00 node-1 cloud-init[900]: {message}").text == message
+
+
 def test_the_keys_of_a_manifest_are_no_prefix_and_no_hosts(tmp_path):
     state = ["finishedAt: 2024-05-02T10:00:00Z", "exitCode: 2", "message: panic: lost"]
     found = fleets.report(tmp_path, {"pod.yaml": "\n".join(state * 4)})
