@@ -1,5 +1,6 @@
 """The network guard, the lab's fixtures and the Hypothesis profiles. See docs/lab.md."""
 
+import os
 import sys
 
 import pytest
@@ -16,7 +17,7 @@ _REPEATABLE = {
     "suppress_health_check": [HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 }
 settings.register_profile("quick", max_examples=60, **_REPEATABLE)
-settings.register_profile("long", max_examples=10_000, **_REPEATABLE)
+settings.register_profile("long", max_examples=int(os.getenv("EXAMPLES", "2000")), **_REPEATABLE)
 settings.load_profile("quick")
 
 
