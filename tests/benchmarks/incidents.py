@@ -8,7 +8,7 @@ from tests.daemon.rig import LOG, OPENED, RESOLVED, Rig
 from tests.lab import Lab
 
 FEW, MANY = 15, 150
-MUST, AIM = 12, 10
+LIMIT, GOAL = 12, 10
 HELD = 30  # seconds
 PHASES = ("Opening", f"Open for {HELD} s", "Resolving")
 
@@ -25,7 +25,7 @@ def measure(bench):
     few, many = zip(opening, held, resolving, strict=True)
     worst = max(more / less for less, more in zip(few, many, strict=True))
     name = f"CPU with {MANY} open incidents against {FEW}, in the worst phase"
-    bench.results.measures.append(Measure(name, "x", worst, MUST, AIM))
+    bench.results.measures.append(Measure(name, "x", worst, LIMIT, GOAL))
     rows = [
         [phase, figure(1000 * less, "ms"), figure(1000 * more, "ms"), figure(more / less, "x")]
         for phase, less, more in zip(PHASES, few, many, strict=True)
