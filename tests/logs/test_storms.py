@@ -197,6 +197,20 @@ def test_a_recovery_ends_a_storm_and_its_return_is_news():
     assert faults(live.at(32))
 
 
+def test_a_saved_storm_that_returns_after_its_ttl_is_counted_anew():
+    def evidence(lines):
+        return [finding.evidence for finding in explained(lines).findings]
+
+    second = refusals(40, start=2000)
+    assert evidence(refusals(100) + second) == evidence(second)
+
+
+def test_a_live_storm_that_returns_after_its_ttl_is_news_whatever_its_own_clock_says():
+    live, lines = Live(), refusals(200)
+    live.say(0, "kubelet", *lines[:100])
+    assert live.say(2000, "kubelet", *lines[100:])
+
+
 def test_a_storm_counts_for_the_run_that_logs_it():
     def restarted():
         live = Live()
