@@ -187,6 +187,9 @@ def test_rpm_contents_run_against_glibc_2_28(old_glibc):
     version = "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))"
     assert chroot(old_glibc, PYTHON, "-IBc", version).stdout == "glibc 2.28\n"
     chroot(old_glibc, PYTHON, "-IBc", IMPORT_EVERYTHING)
+    # The loader finds a program's own libraries through this link, and a chroot has no /proc.
+    (old_glibc / "proc/self").mkdir(parents=True)
+    (old_glibc / "proc/self/exe").symlink_to("/usr/lib/nodeprobe/bin/zstd")
     (old_glibc / "agent.log.zst").write_bytes(zstd(LOG.encode()))
     explained = chroot(old_glibc, "nodeprobe", "explain", "/agent.log.zst", check=False)
     assert (explained.returncode, explained.stderr) == (1, "")
