@@ -115,7 +115,7 @@ class Tracker:
                 _clear(incident, endings[key], now)
         self._resolve(moving, now, settle, disabled)
         for incident in moving:
-            if incident.key in due and self._has_outlived_cause(incident):
+            if incident.key in due and self._has_outlived_cause(incident, now, settle):
                 _detach(incident, now)
 
     def next_change(self, now: Moment, settle: float) -> float:
@@ -185,9 +185,11 @@ class Tracker:
             if incident.parent not in waiting:
                 _end(incident, now)
 
-    def _has_outlived_cause(self, incident: Incident) -> bool:
+    def _has_outlived_cause(self, incident: Incident, now: Moment, settle: float) -> bool:
+        """A cause that has faded counts as over, even while its own cause keeps it open."""
         parent = self.incidents.get(incident.parent)
-        return bool(incident.parent) and not incident.resolved and (not parent or parent.resolved)
+        is_over = not parent or parent.resolved or _settles_at(parent, settle) <= now.mono
+        return bool(incident.parent) and not incident.resolved and is_over
 
 
 def _count_reopening(incident: Incident, earlier: Incident | None, now: Moment) -> None:

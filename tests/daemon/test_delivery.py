@@ -249,6 +249,14 @@ def test_a_relapse_that_is_worse_breaks_the_silence(world):
     assert chat.sent == [OPENED, RESOLVED, OPENED, OPENED]
 
 
+def test_a_fault_is_announced_once_the_symptom_that_it_was_under_has_faded(world):
+    events = world.sink(SinkKind.EVENTS)
+    world.show(FAULT, replace(SYMPTOM, cause=FAULT.key), lasting=1)
+    world.show(replace(SYMPTOM, cause=None), replace(CAUSE, cause=SYMPTOM.key), lasting=1)
+    world.show(FAULT, CAUSE, lasting=SETTLE + 10)
+    assert CAUSE.key in {each.finding.key for each in events.notices if not each.finding.cause}
+
+
 SCENES = st.sampled_from(
     [
         (),
