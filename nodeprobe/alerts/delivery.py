@@ -8,6 +8,7 @@ from nodeprobe.alerts import chat_limits
 from nodeprobe.alerts.incidents import Incident
 from nodeprobe.alerts.joined import Joined
 from nodeprobe.alerts.pending import Audience, SinkKind, Summary, notice, unsent
+from nodeprobe.model.finding import Key
 from nodeprobe.model.join import Join
 from nodeprobe.model.notice import NO_IDENTITY, Event, NodeIdentity, Notice
 
@@ -91,8 +92,15 @@ class DeliveryQueue:
             if self.state.delivered.get(name, 0) < each.revision
             and (self._has_begun(name) or self.audience.wants(each, incidents))
         }
-        names = (name for each in needed.values() for name in (each.parent, each.id))
-        return [needed[name] for name in dict.fromkeys(names) if name in needed]
+        # A cause must not overtake the end of its own earlier incident, or it would read as over.
+        alike: dict[Key, list[str]] = {}
+        for name, each in needed.items():
+            alike.setdefault(each.key, []).append(name)
+        names: list[str] = []
+        for name, each in needed.items():
+            names += alike[needed[each.parent].key] if each.parent in needed else ()
+            names.append(name)
+        return [needed[name] for name in dict.fromkeys(names)]
 
     def take(self, ctx: DeliveryContext) -> Batch | None:
         self.wake = math.inf

@@ -257,6 +257,18 @@ def test_a_fault_is_announced_once_the_symptom_that_it_was_under_has_faded(world
     assert CAUSE.key in {each.finding.key for each in events.notices if not each.finding.cause}
 
 
+def test_a_cause_that_returns_during_a_mute_is_opened_after_its_end_is_sent(world):
+    events, alone = world.sink(SinkKind.EVENTS), replace(SYMPTOM, cause=None)
+    world.show(alone, CAUSE, lasting=20)
+    world.muted = {ALL}
+    world.show(alone, lasting=SETTLE + 10)
+    world.show(CAUSE, SYMPTOM, lasting=1)
+    world.muted = set()
+    world.show(CAUSE, SYMPTOM)
+    sent = [each.split()[0] for each in events.sent if each.endswith(CAUSE.id)]
+    assert sent == ["opened", "resolved", "opened"]
+
+
 SCENES = st.sampled_from(
     [
         (),
