@@ -300,13 +300,15 @@ def test_whatever_happens_every_sink_ends_up_knowing_the_truth(history, last):
 
     faults = {each.key for each in last if each.is_fault}
     roots = {each.key for each in last if each.is_fault and not each.cause}
+    # A symptom that has faded stays open for as long as its cause does. Its last notice may not
+    # name that cause, since a return to what was announced before sends nothing.
+    live = world.tracker.unresolved()
+    faded = {key for key, each in live.items() if each.finding.cause in faults}
     for sink in sinks:
         latest = {notice.finding.key: notice for notice in sink.notices}
         believed = {
             key for key, n in latest.items() if n.event is not Event.RESOLVED and n.finding.is_fault
         }
-        # A symptom that has faded stays open for as long as its cause does.
-        faded = {key for key in believed if latest[key].finding.cause in faults}
         assert roots <= believed <= faults | faded, sink.queue.audience
         if sink.queue.audience.kind is not SinkKind.ALERTS:
             assert len({notice.id for notice in sink.notices}) == len(sink.notices)
