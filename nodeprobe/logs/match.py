@@ -268,7 +268,7 @@ def _applies(case: RuleCase, writers: Writers) -> bool:
 
 
 def _any(patterns: Iterable[Pattern], text: str) -> bool:
-    return any(pattern.search(text) for pattern in patterns)
+    return any(pattern.occurs_in(text) for pattern in patterns)
 
 
 def _captures(match: re.Match[str] | None) -> dict[str, str]:

@@ -30,6 +30,7 @@ _HOST_NAME = re.compile(
 )
 _UNKNOWN = "\0"
 _MAX_WAYS = 40
+_TELLING_LENGTH = 4
 # Too frequent in healthy logs to find a pattern by.
 _COMMON = frozenset(
     b"error ERROR failed Failed level container containerd kubelet Kubernetes kubernetes rancher "
@@ -48,7 +49,11 @@ def words_of(text: str) -> list[bytes]:
 
 @lru_cache(maxsize=256)
 def _rarity(word: bytes) -> tuple[bool, int, bytes]:
-    return word not in _COMMON and len(word) > 3 and not word.isdigit(), len(word), word
+    return (
+        word not in _COMMON and len(word) >= _TELLING_LENGTH and not word.isdigit(),
+        len(word),
+        word,
+    )
 
 
 def _spellings(tokens: Iterator[str], most: int) -> list[str]:
@@ -87,6 +92,19 @@ def _literal(token: str) -> list[str]:
     return [_UNKNOWN if token == "." else token]
 
 
+def _literals_of(expression: str) -> tuple[str, ...]:
+    """A text that matches holds one of these."""
+    if _OPAQUE.search(expression):
+        return ("",)
+    tokens = _SYNTAX.findall(expression)
+    for most in (1, _MAX_WAYS):
+        ways = _spellings(iter(tokens), most)
+        literals = {max(way.replace(_UNKNOWN, " ").split(" "), key=len) for way in ways}
+        if min(map(len, literals)) >= _TELLING_LENGTH:
+            break
+    return tuple(literals)
+
+
 @lru_cache(maxsize=8)
 def _host_names(text: str) -> list[tuple[int, int]]:
     return [name.span(name.lastindex or 0) for name in _HOST_NAME.finditer(text)]
@@ -106,12 +124,13 @@ def _end_of_host_name(found: re.Match[str]) -> int:
 class Pattern:
     """With `whole_ends`, it is meant to start and end between words, and is found more quickly."""
 
-    __slots__ = ("_end", "_regex", "expression")
+    __slots__ = ("_end", "_literals", "_regex", "expression")
 
     def __init__(self, expression: str, *, whole_ends: bool = True) -> None:
         self.expression = expression
         self._end = " " if whole_ends else _UNKNOWN
         self._regex: re.Pattern[str] | None = None
+        self._literals: tuple[str, ...] = ()
 
     @property
     def whole_ends(self) -> bool:
@@ -129,6 +148,15 @@ class Pattern:
         while found and self._end == " " and (end := _end_of_host_name(found)):
             found = self.regex.search(text, end)
         return found
+
+    def occurs_in(self, text: str) -> bool:
+        """For a pattern in no Index. Most texts are ruled out without compiling it."""
+        if not self._literals:
+            self._literals = _literals_of(self.expression)
+        for literal in self._literals:
+            if literal in text:
+                return self.search(text) is not None
+        return False
 
     @property
     def word_sets(self) -> frozenset[Words]:

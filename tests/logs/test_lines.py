@@ -98,7 +98,7 @@ ATOMS = st.sampled_from(
 
 
 @given(st.lists(ATOMS, min_size=1, max_size=8).map("".join), st.data())
-def test_the_index_never_drops_a_line_that_a_site_pattern_matches(expression, data):
+def test_no_shortcut_drops_a_line_that_a_site_pattern_matches(expression, data):
     try:
         regex = re.compile(expression)
     except re.error:
@@ -109,3 +109,4 @@ def test_the_index_never_drops_a_line_that_a_site_pattern_matches(expression, da
     index = Index([(Pattern(expression, whole_ends=False), None)])
     for text in filter(regex.search, texts):
         assert index.candidates(set(words_of(text))), text
+        assert Pattern(expression, whole_ends=False).occurs_in(text), text

@@ -127,6 +127,14 @@ def every_pattern():
         yield from owner.patterns
 
 
+def test_no_shortcut_drops_a_sample_that_a_pattern_matches():
+    owners = (*BOOK.contexts, *BOOK.parties, *(case for rule in RULES for case in rule.cases))
+    texts = [parse(sample).text for owner in owners for sample in (*owner.hits, *owner.misses)]
+    unindexed = set(every_pattern()) - {p for rule in RULES for c in rule.cases for p in c.patterns}
+    for pattern in unindexed:
+        assert all(map(pattern.occurs_in, filter(pattern.search, texts))), pattern.expression
+
+
 def repeats(node, depth=0):
     """The upper bound of each repeat in a parsed expression, and how deep in repeats it lies."""
     if (
