@@ -1,6 +1,6 @@
 """Every component's History, filled from lines in their order. Repeats are only counted."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,13 +11,11 @@ from nodeprobe.logs.pasted import records_in
 from nodeprobe.logs.recording import Recorder
 from nodeprobe.logs.repeats import Repeats
 from nodeprobe.logs.routine_errors import is_routine
-from nodeprobe.logs.tallies import Tally, tally_of
+from nodeprobe.logs.tallies import Tally, TimeOf, tally_of
 from nodeprobe.logs.times import LogTime, Mark
 from nodeprobe.logs.unknown_errors import shape_of
 from nodeprobe.logs.workloads import own_words
 from nodeprobe.rulebook.rules import Rulebook
-
-TimeOf = Callable[[str], LogTime | None]  # a line that was not read
 
 
 class Record(NamedTuple):
@@ -104,8 +102,7 @@ class Histories:
     def add_repeats(self, time_of: TimeOf) -> None:
         counted, marks = self.repeats.take()
         for tally, (times, last, its_marks) in counted.items():
-            if tally.history:
-                tally.add(times, last, Mark(self.marked + its_marks, time_of(last)))
+            tally.add(times, last, self.marked + its_marks, time_of)
         self.marked += marks
         self._has_unread |= marks > 0
 

@@ -1,13 +1,12 @@
 """One known error: how often it was logged, for how long, and its latest lines."""
 
-import string
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from nodeprobe.logs.match import Hit
 from nodeprobe.logs.peers import FIRST_EPHEMERAL_PORT
 from nodeprobe.logs.runs import Run
-from nodeprobe.logs.shapes import without_suffixes
+from nodeprobe.logs.shapes import without_ids
 from nodeprobe.logs.times import Mark
 from nodeprobe.logs.workloads import SandboxStep
 from nodeprobe.rulebook.rules import SOME_POD, THIS_NODE, Hold
@@ -17,7 +16,6 @@ _TTL = 900.0
 _ROUTINE_TTL = 180.0  # errors of a normal boot come every few seconds while they hold
 _MAX_QUOTES = 3
 _MAX_SHAPES = 8
-_VARYING = str.maketrans("", "", string.hexdigits)
 
 
 @dataclass(slots=True)
@@ -113,7 +111,7 @@ class ErrorOccurrence:
 
 
 def quote_shape(quote: str) -> str:
-    return without_suffixes(quote).translate(_VARYING)[:120]
+    return without_ids(quote)[:120]
 
 
 def endpoint_of(hit: Hit) -> str:

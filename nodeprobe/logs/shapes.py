@@ -1,6 +1,7 @@
 """Recognises the lines that differ from a sample only in their times, ids and numbers."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Callable
 from operator import itemgetter
@@ -10,11 +11,15 @@ Parts = tuple[str, ...]  # what varies in one line, in order
 ADDRESS = r"\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}"
 _CLOCK = r"[0-2]\d:[0-5]\d:[0-5]\d"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_CLIENT_PORT = r"(?:3[3-9]|[4-6]\d)\d{3}"
+# From peers.FIRST_EPHEMERAL_PORT up.
+_CLIENT_PORT = r"(?:3276[89]|327[7-9]\d|32[89]\d\d|3[3-9]\d{3}|[4-6]\d{4})"
 HEX_RUN = r"(?<![a-f])(?=[a-f]*+\d)[0-9a-f]"
 # What Kubernetes adds to a pod's name. It leaves out the vowels, so this spells no word.
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz"
-SUFFIX = rf"(?<=-)(?:[{_SUFFIX_LETTERS}24-9]{{8,10}}|[{_SUFFIX_LETTERS}24-9]{{5}})(?![0-9A-Za-z])"
+_AFTER_DASH = rf"(?:[{_SUFFIX_LETTERS}24-9]{{8,10}}|[{_SUFFIX_LETTERS}24-9]{{5}})(?![0-9A-Za-z])"
+SUFFIX = f"(?<=-){_AFTER_DASH}"
+_DASH_AND_SUFFIX = re.compile(f"-{_AFTER_DASH}")  # a literal start is far quicker to search for
+_HEX_DIGITS = str.maketrans("", "", string.hexdigits)
 _PART = re.compile(
     rf"(?P<clock>{_CLOCK})|(?P<uuid>{_UUID})|(?P<address>{ADDRESS})|(?P<suffix>{SUFFIX})"
     r"|(?P<fraction>(?:(?<=:\d\d[.,])\d{1,9}|(?<=\d\.)\d{4,9})(?![\da-f]))"
@@ -41,7 +46,12 @@ _MAX_REFUSED = 16 * _MAX_SHAPES  # lines for which there was no room, before all
 
 
 def without_suffixes(text: str) -> str:
-    return re.sub(SUFFIX, "", text)
+    return _DASH_AND_SUFFIX.sub("-", text)
+
+
+def without_ids(text: str) -> str:
+    """Roughly: it also drops every number, and the letters a to f."""
+    return without_suffixes(text).translate(_HEX_DIGITS)
 
 
 def parts_of(text: str) -> list[str]:
@@ -68,7 +78,7 @@ class Shapes:
 
     def __init__(self) -> None:
         self._by_skeleton: dict[bytes, list[Shape]] = {}
-        self._seen: Counter[bytes] = Counter()
+        self._seen: Counter[int] = Counter()
         self._count = self._refused = 0
 
     def find(self, text: str) -> tuple[Shape, Parts] | None:
@@ -88,10 +98,12 @@ class Shapes:
             return None
         if len(self._seen) >= _MAX_SEEN:
             self._seen.clear()
-        self._seen[key := _skeleton(text)] += 1
-        if self._seen[key] < _READ_FIRST or len(self._by_skeleton.get(key, ())) >= _MAX_ALIKE:
+        # Lines of one skeleton may still differ in words, and then a shape would match no other.
+        self._seen[fixed := hash(without_ids(text))] += 1
+        key = _skeleton(text)
+        if self._seen[fixed] < _READ_FIRST or len(self._by_skeleton.get(key, ())) >= _MAX_ALIKE:
             return None
-        del self._seen[key]
+        del self._seen[fixed]
         self._count += 1
         self._by_skeleton.setdefault(key, []).append(Shape(text))
         return self.find(text)

@@ -1,14 +1,16 @@
 """What a repeated line adds to a History, so that many can be added at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from nodeprobe.logs.history import History
 from nodeprobe.logs.match import LineMatch
 from nodeprobe.logs.occurrences import ErrorOccurrence, quote_shape
-from nodeprobe.logs.times import Clock, Mark
+from nodeprobe.logs.times import Clock, LogTime, Mark
 from nodeprobe.logs.unknown_errors import UnknownError
 from nodeprobe.rulebook.rules import Signal
 
+TimeOf = Callable[[str], LogTime | None]  # a line that was not read
 _MAX_WINDOW = 120.0  # seconds; less than the pause after which an unknown error starts anew
 
 
@@ -25,9 +27,10 @@ class Tally:
     window: float = _MAX_WINDOW  # seconds for which a line like it is no more than a repeat
     endpoints: list[str] = field(default_factory=list)  # at which its errors are kept apart
 
-    def add(self, times: int, last: str, mark: Mark) -> None:
+    def add(self, times: int, last: str, order: int, time_of: TimeOf) -> None:
         if not self.history:
             return
+        mark = Mark(order, time_of(last))
         if self.takes_mark and mark.stamp and mark.stamp.clock is not Clock.MONOTONIC:
             self.history.reach(mark.stamp)
         for signal in self.signals:

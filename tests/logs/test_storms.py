@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from nodeprobe.logs.match import LineMatcher
 from nodeprobe.logs.parse import parse
+from nodeprobe.logs.peers import FIRST_EPHEMERAL_PORT
 from nodeprobe.logs.repeats import Repeats
 from nodeprobe.model.observations import Change, Lines, RunEvent
 from tests.benchmarks import logs as benchmark_logs
@@ -129,6 +130,19 @@ def test_the_benchmarks_storm_is_counted_and_gives_the_same_diagnosis():
     lines = [*benchmark_logs.generate(1500, "all match and differ"), benchmark_logs.decisive()]
     assert lines_read(lambda: explained(lines)) < len(lines) / 10
     assert shown(explained(lines)) == shown(reading_every_line(lambda: explained(lines)))
+
+
+def test_lines_that_each_have_a_new_word_are_not_worth_a_shape():
+    lines = list(benchmark_logs.generate(300, "new words"))
+    with mock.patch("nodeprobe.logs.shapes.Shape") as shape:
+        assert faults(explained(lines))
+    shape.assert_not_called()
+
+
+def test_a_storm_from_the_lowest_client_ports_is_counted():
+    reset = "read tcp 10.0.0.9:{}->10.0.0.5:6443: read: connection reset by peer"
+    lines = [klog(n / 10, reset.format(FIRST_EPHEMERAL_PORT + n)) for n in range(230)]
+    assert lines_read(lambda: explained(lines)) < len(lines) / 10
 
 
 @pytest.mark.parametrize("form", FORMS)
