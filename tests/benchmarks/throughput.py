@@ -1,6 +1,8 @@
 """CPU a line, against the plain loop on the same log."""
 
 import time
+from functools import partial
+from typing import NamedTuple
 
 from tests.benchmarks import logs, meters, plain_loop, problem_detector
 from tests.benchmarks.results import Measure, figure, table
@@ -31,30 +33,50 @@ JUDGED = {
 RUNS = 3  # of what is judged; other work on the machine only ever adds time, so the least counts
 
 
+class Cost(NamedTuple):
+    """Seconds a line. The machine's speed drifts, so the plain loop is timed beside each run."""
+
+    own: float
+    plain_loop: float
+
+    @property
+    def ratio(self):
+        return self.own / self.plain_loop
+
+    def __str__(self):
+        return f"{figure(self.own * 1e6, 'µs')} ({self.ratio:.2f}x)"
+
+
 def measure(bench):
     followers = bench.followers() | problem_detector.followers()
     costs = {mix: _costs(followers, mix, count) for mix, count in LINES.items()}
     for (name, mix), limits in JUDGED.items():
-        ratio = costs[mix][name] / costs[mix][BASELINE]
         title = f"CPU a line against the plain loop, {mix}: {name}"
-        bench.results.measures.append(Measure(title, "x", ratio, *limits))
-    rows = [[name, *(_cell(column, name) for column in costs.values())] for name in costs[USUAL]]
+        bench.results.measures.append(Measure(title, "x", costs[mix][name].ratio, *limits))
+    rows = [[name, *(str(column[name]) for column in costs.values())] for name in costs[USUAL]]
     bench.results.details.append(table(["CPU a line", *costs], rows))
 
 
-def _cell(column, name):
-    return f"{figure(column[name] * 1e6, 'µs')} ({column[name] / column[BASELINE]:.2f}x)"
-
-
 def _costs(followers, mix, count):
-    """Seconds a line, by contestant."""
+    """By contestant."""
     lines = [*logs.generate(count, mix), logs.decisive()]
     with Lab() as lab:
-        costs = _whole_file(lab.node, lines)
-    for name, start in followers.items():
-        runs = RUNS if (name, mix) in JUDGED else 1
-        costs[name] = min(_followed(start, lines) for _ in range(runs))
-    return {name: seconds / len(lines) for name, seconds in costs.items()}
+        node = lab.node
+        whole, short = node.write("/run/whole", text(lines)), node.write("/run/short", lines[-1])
+
+        def least(runs, *timers):
+            """Of each timer, and then of the plain loop, in seconds a line."""
+            times = [(*(each() for each in timers), _plain_loop(node, whole)) for _ in range(runs)]
+            return [min(column) / len(lines) for column in zip(*times, strict=True)]
+
+        on_whole, on_short, loop = least(
+            RUNS, *(partial(_explain, node, f) for f in (whole, short))
+        )
+        costs = {BASELINE: Cost(loop, loop), "`explain`": Cost(on_whole - on_short, loop)}
+        for name, start in followers.items():
+            runs = RUNS if (name, mix) in JUDGED else 1
+            costs[name] = Cost(*least(runs, partial(_followed, start, lines)))
+    return costs
 
 
 def _followed(start, lines):
@@ -67,19 +89,12 @@ def _followed(start, lines):
         return meters.cpu(reader.process) - before
 
 
-def _whole_file(node, lines):
-    whole, short = node.write("/run/whole", text(lines)), node.write("/run/short", lines[-1])
+def _plain_loop(node, path):
+    run = node.run(product_python(), plain_loop.__file__, path, check=True)
+    return float(run.stdout.split()[0])
 
-    def loop():
-        return float(
-            node.run(product_python(), plain_loop.__file__, whole, check=True).stdout.split()[0]
-        )
 
-    def explain(path):
-        run = meters.usage(node, *node.command, "explain", "--json", path)
-        assert logs.DECISIVE_FINDING in run.output, run.output
-        return run.cpu
-
-    runs = [(loop(), explain(whole), explain(short)) for _ in range(RUNS)]
-    baseline, on_whole, on_short = map(min, zip(*runs, strict=True))
-    return {BASELINE: baseline, "`explain`": on_whole - on_short}
+def _explain(node, path):
+    run = meters.usage(node, *node.command, "explain", "--json", path)
+    assert logs.DECISIVE_FINDING in run.output, run.output
+    return run.cpu
