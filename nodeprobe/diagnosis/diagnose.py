@@ -101,7 +101,9 @@ def _diagnose(ctx: DiagnosisContext) -> Diagnosis:
         healthy=frozenset(_healthy(ctx)),
         unobserved=frozenset(_unobserved(node)),
         unchecked=frozenset(unchecked(ctx)),
-        undecided=frozenset((*undecided(ctx), *join_state.undecided(join_wait))),
+        undecided=frozenset(
+            (*undecided(ctx), *join_state.undecided(join_wait), *unknown_errors.undecided(ctx))
+        ),
         joining=is_joining(ctx),
         join=join_state.summary(ctx, found),
         join_wait=join_wait,

@@ -47,10 +47,10 @@ def behind(findings: Collection[Finding], logs: Iterable[RememberedLog]) -> Iter
 
 def restore(node: Node, logs: Collection[RememberedLog], now: float) -> None:
     """Call this once the backlog is in."""
-    node.restored_at = now
+    node.restored_at, node.restored = now, frozenset(log.component for log in logs)
     first_order = -1 - max((error.order for log in logs for error in log.errors), default=0)
     for log in (each for each in logs if each.component in COMPONENTS):
-        history = node.logs.histories.setdefault(log.component, History(log.component))
+        history = node.logs.history_to_restore(log.component)
         if log.supervisor in COMPONENTS and log.component not in node.states:
             node.logs.supervisors.setdefault(log.component, log.supervisor)
         for error in log.errors:

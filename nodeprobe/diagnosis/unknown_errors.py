@@ -76,6 +76,13 @@ def recovered(ctx: DiagnosisContext) -> Iterator[Key]:
             yield Key(ERRORS, component)
 
 
+def undecided(ctx: DiagnosisContext) -> set[Key]:
+    """These errors are not saved, so after a restart the slowest needs time to repeat again."""
+    if not ctx.now or ctx.now.mono - ctx.node.restored_at > REPEATS * MAX_PAUSE:
+        return set()
+    return {Key(ERRORS, component) for component in ctx.node.restored}.difference(recovered(ctx))
+
+
 def _is_a_cause(ctx: DiagnosisContext, result: Result) -> bool:
     """A standing warning is none, nor is a state that only says what the node waits for."""
     stops = result.is_fault and result.severity is Severity.ERROR and not result.waiting

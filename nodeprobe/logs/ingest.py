@@ -56,6 +56,12 @@ class Logs:
     def tenant_pulls_fail(self) -> bool:
         return self._histories.tenant_pulls_fail
 
+    def history_to_restore(self, component: str) -> History:
+        """What is put into it may change what a line that was a mere repeat means."""
+        self._histories.complete()
+        self._histories.repeats.forget()
+        return self._histories.of(component)
+
     def last_lines(self, component: str, *, before_exit: bool = False) -> tuple[str, ...]:
         """Its last few distinct messages, oldest first and fit to be shown."""
         tail = self._tails.get(component)

@@ -53,6 +53,7 @@ class Node:
         self.clone: Clone | None = None  # by the saved state
         self.joined_before = False  # by the daemon's saved state
         self.restored_at = 0.0  # monotonic: when the saved evidence was put back
+        self.restored: frozenset[str] = frozenset()  # the components that it was about
         self.is_whole_collection = False  # saved logs that were gathered, and not chosen
         self.snapshot: Snapshot | None = None  # of a log collector's archive
         self._reported: dict[str, dict[str, ComponentState]] = {}  # by component, then by source

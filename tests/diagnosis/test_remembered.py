@@ -15,6 +15,7 @@ from nodeprobe.model.observations import Change, Moment, RunEvent
 from nodeprobe.state import files, state_file
 from nodeprobe.state.stamp import WriteStamp
 from tests.diagnosis.feeding import BOOK, EPOCH, Live, faults, passed, untested
+from tests.logs.test_storms import refusals
 
 NO_CNI = (
     "E0502 10:00:00.000000 1 kubelet.go:2855] Container runtime network not ready: NetworkReady="
@@ -23,6 +24,7 @@ NO_CNI = (
 )
 SWAP = "F0502 10:00:00.000000 1 server.go:1] failed to run Kubelet: running with swap on is not supported"  # noqa: E501
 NO_SPACE = "alarm NOSPACE raised by peer 15309eb48fb80c71"
+UNKNOWN = "E0502 10:00:00.000000 1 widgets.go:7] could not fold the widget"
 DAY = 86400
 
 
@@ -129,6 +131,31 @@ def test_a_crash_loop_is_remembered(restart):
     after = restart(saved(before, 140), stamp(150))
     assert faults(after.at(1000)) == ["process.crash-loop"]
     assert faults(after.at(1040)) == []
+
+
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_slow_unknown_error_has_time_to_repeat_after_the_restart(restart, goes_on):
+    before, key = Live(), Key("process.errors", "kubelet")
+    for second in range(0, 1000, 140):
+        before.say(second, "kubelet", UNKNOWN)
+    after = restart(saved(before, 990), stamp(1000))
+    for second in (1120, 1260, 1400):
+        assert after.at(second - 1, 0).ending(key) is None
+        if goes_on:
+            after.say(second, "kubelet", UNKNOWN)
+    late = after.at(1460, 0)
+    assert (key.id in faults(late)) == goes_on
+    assert late.ending(key)
+
+
+def test_a_restored_endpoint_is_kept_apart_in_a_storm_that_has_begun(restart):
+    before, after = Live(), Live()
+    before.say(100, "kubelet", *refusals(5, host="10.0.0.99"))
+    after.say(110, "kubelet", *(line for n in range(40) for line in refusals(1, 1, f"10.0.1.{n}")))
+    restart(saved(before, 105), stamp(115), after)
+    after.say(120, "kubelet", *refusals(7, 2, "10.0.0.99"))
+    occurrences = after.node.logs.histories["kubelet"].occurrences
+    assert {e.attempts for key, e in occurrences.items() if key[3] == "10.0.0.99:6443"} == {12}
 
 
 def test_a_node_with_no_role_is_remembered(restart):
