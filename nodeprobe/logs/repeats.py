@@ -1,7 +1,7 @@
 """Counts a storm's lines without reading them.
 
-A line repeats one that was read if only its times, ids, clients' ports and addresses differ, and
-no rule or endpoint depends on those. Any new word or other number, as 401 for 503, is read.
+A line repeats one that was read if only its times, ids, addresses and numbers differ, and no rule
+or endpoint depends on those, as one may on 401 for 503. A line with a new word is read.
 """
 
 import math
@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from nodeprobe.logs.number_rules import AddressCheck, NumberRules
+from nodeprobe.logs.number_rules import NumberRules, ValueCheck
 from nodeprobe.logs.parse import Line
 from nodeprobe.logs.shapes import Parts, Shape, Shapes, parts_of
 from nodeprobe.logs.tallies import Tally
@@ -19,7 +19,7 @@ from nodeprobe.rulebook.rules import Rulebook
 # In the order of their last lines: how many, the last, and the marks taken up to it.
 Counted = dict[Tally, tuple[int, str, int]]
 
-_MAX_SAMPLES = 512
+_MAX_SAMPLES = 1024
 _MAX_ALLOWED = 2048
 _SLACK = 2  # seconds by which a line's first clock may differ from its time
 
@@ -27,7 +27,7 @@ _SLACK = 2  # seconds by which a line's first clock may differ from its time
 @dataclass(eq=False, slots=True)
 class _Sample:
     tally: Tally
-    addresses: AddressCheck
+    check: ValueCheck
     clock: str  # of the latest line like it, as HH:MM:SS
     until: str
 
@@ -38,7 +38,7 @@ class Repeats:
         self._shapes = Shapes()
         self._samples: dict[Hashable, _Sample] = {}
         self._in_endpoints: dict[str, str] = {}  # the parts that tell errors apart
-        self._allowed: set[tuple[AddressCheck, Parts]] = set()
+        self._allowed: set[tuple[ValueCheck, Parts]] = set()
         self._expires = math.inf  # for live lines, whose own clocks do not count
         self._counted: Counted = {}
         self._marks = 0
@@ -49,9 +49,12 @@ class Repeats:
         for text in texts:
             if samples and (found := find(text)):
                 shape, parts = found
-                sample, clock = samples.get(self._key(log, text, shape, parts)), parts[shape.clock]
+                key, numbers = self._key(log, text, shape, parts), shape.numbers(parts)
+                values, clock = shape.addresses(parts), parts[shape.clock]
+                if not (sample := samples.get((key, numbers))):
+                    sample, values = samples.get((key, self._loosely(numbers))), values + numbers
                 if sample and sample.clock <= clock < sample.until:
-                    question = sample.addresses, shape.addresses(parts)
+                    question = sample.check, values
                     if question in self._allowed or self._allows(*question):
                         sample.clock, tally = clock, sample.tally
                         self._marks += tally.takes_mark
@@ -83,9 +86,14 @@ class Repeats:
         self._in_endpoints.update((p, p) for each in tally.endpoints for p in parts_of(each))
         if len(self._samples) >= _MAX_SAMPLES:
             self._samples.clear()
-        addresses = AddressCheck(self._rules, line.text, shape.addresses(parts))
         until = _later(clock, tally.window - _SLACK) if clock else "~"
-        self._samples[self._key(log, text, shape, parts)] = _Sample(tally, addresses, clock, until)
+        key, rules = self._key(log, text, shape, parts), self._rules
+        numbers, addresses = shape.numbers(parts), shape.addresses(parts)
+        # Most repeats have the same numbers, and then far fewer patterns need to be tried.
+        same = ValueCheck(rules.of_addresses_in, line.text, addresses)
+        other = ValueCheck(rules.of_numbers_in, line.text, addresses + numbers)
+        self._samples[key, numbers] = _Sample(tally, same, clock, until)
+        self._samples[key, self._loosely(numbers)] = _Sample(tally, other, clock, until)
 
     def expire(self, now: float) -> None:
         if now > self._expires:
@@ -98,18 +106,22 @@ class Repeats:
         self._allowed.clear()
         self._expires = math.inf
 
-    def _allows(self, check: AddressCheck, addresses: Parts) -> bool:
-        if not check.allows(addresses):
+    def _allows(self, check: ValueCheck, values: Parts) -> bool:
+        if not check.allows(values):
             return False
         if len(self._allowed) >= _MAX_ALLOWED:
             self._allowed.clear()
-        self._allowed.add((check, addresses))
+        self._allowed.add((check, values))
         return True
 
     def _key(self, log: Hashable, text: str, shape: Shape, parts: Parts) -> Hashable:
         in_endpoints = map(self._in_endpoints.get, shape.names(parts))
         named_ids = filter(text.__contains__, self._rules.ids)
-        return log, shape, shape.numbers(parts), *in_endpoints, *named_ids
+        return log, shape, *in_endpoints, *named_ids
+
+    def _loosely(self, numbers: Parts) -> Hashable:
+        """A pattern may ask for a number's length without naming a digit."""
+        return *map(len, numbers), *map(self._in_endpoints.get, numbers)
 
     @cached_property
     def _rules(self) -> NumberRules:

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 Parts = tuple[str, ...]  # what varies in one line, in order
 
-ADDRESS = r"\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}"
+_ADDRESS = r"\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}"
 _CLOCK = r"[0-2]\d:[0-5]\d:[0-5]\d"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # From peers.FIRST_EPHEMERAL_PORT up.
@@ -21,7 +21,7 @@ SUFFIX = f"(?<=-){_AFTER_DASH}"
 _DASH_AND_SUFFIX = re.compile(f"-{_AFTER_DASH}")  # a literal start is far quicker to search for
 _HEX_DIGITS = str.maketrans("", "", string.hexdigits)
 _PART = re.compile(
-    rf"(?P<clock>{_CLOCK})|(?P<uuid>{_UUID})|(?P<address>{ADDRESS})|(?P<suffix>{SUFFIX})"
+    rf"(?P<clock>{_CLOCK})|(?P<uuid>{_UUID})|(?P<address>{_ADDRESS})|(?P<suffix>{SUFFIX})"
     r"|(?P<fraction>(?:(?<=:\d\d[.,])\d{1,9}|(?<=\d\.)\d{4,9})(?![\da-f]))"
     rf"|(?P<id>{HEX_RUN}{{6,}})|(?P<port>(?<=:){_CLIENT_PORT})|(?P<number>\d{{1,5}})",
     re.ASCII,
@@ -29,7 +29,7 @@ _PART = re.compile(
 _EXPRESSIONS = {
     "clock": _CLOCK,
     "uuid": _UUID,
-    "address": ADDRESS,
+    "address": _ADDRESS,
     "suffix": SUFFIX,
     "fraction": r"\d{1,9}",
     "port": _CLIENT_PORT,
@@ -56,6 +56,12 @@ def without_ids(text: str) -> str:
 
 def parts_of(text: str) -> list[str]:
     return [part[0] for part in _PART.finditer(text)]
+
+
+def template_of(text: str, parts: Parts) -> str:
+    """A format string, in which each of those parts stands for the argument at its place."""
+    escaped = text.replace("{", "{{").replace("}", "}}")
+    return _PART.sub(lambda p: f"{{{parts.index(p[0])}}}" if p[0] in parts else p[0], escaped)
 
 
 class Shape:

@@ -39,6 +39,7 @@ MIXES = {
     "all match": (1.0, False),
     "all differ": (0.01, True),
     "all match and differ": (1.0, True),
+    "new numbers": (1.0, True),
     "new words": (1.0, True),  # the hosts' names are letters, so no line is a repeat
 }
 DECISIVE_FINDING = "host.disk-full"
@@ -60,6 +61,8 @@ def generate(count, mix="1% match", seed=0):
         server = {"host": "cluster.lab.test", "address": "10.77.2.10"}
         if distinct:
             server = {"host": f"n{bits >> 96:x}.lab.test", "address": f"10.78.{bits % 250}.10"}
+        if mix == "new numbers":
+            server["host"] = f"node-{bits % 10_000}.lab.test"
         if mix == "new words":
             server["host"] = "".join(chance.choices(string.ascii_lowercase, k=9)) + ".lab.test"
         return {"pod": f"web-{bits >> 80:x}", "uid": uuid.UUID(int=bits), **server}

@@ -17,6 +17,7 @@ LINES = {
     "all differ": 50_000,
     "all match": 20_000,
     STORM: 10_000,
+    "new numbers": 10_000,
     "new words": 3_000,
 }
 # By contestant and log: the limit and the goal, as multiples of the plain loop.

@@ -3,6 +3,7 @@
 import random
 import re
 import time
+from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -25,6 +26,11 @@ SIGNALS = sorted({text for signal in BOOK.signals for text in signal.hits})
 UNKNOWN = ("could not fold widget 5f2c9e01ab at 10.0.0.7", "lost sprocket 81726354")
 NAMED_ADDRESSES = ("127.0.0.1", "169.254.169.254", "10.43.0.1", "10.0.2.15", "8.8.8.8")
 DIAL_FAILED = "Failed to connect to proxy. Response status:"
+NOT_A_MEMBER = (
+    "this server is a not a member of the etcd cluster. Found [cp-1-0a1b2c3d=https://10.0.0.5:2380]"
+    ", expect: cp-1-0a1b2c3d=https://10.0.0.{}:2380"
+)
+NO_PROGRAM = 'exec: "{}-server": executable file not found in $PATH'
 REFUSED = (
     '"Unable to register node with API server" err="Post https://{0}:6443/api/v1/nodes: '
     'dial tcp {0}:6443: connect: connection refused" request={1:012x}'
@@ -72,17 +78,30 @@ def varied(message, chance, hosts):
     return f"{message} request=b2{chance.getrandbits(40):010x} by={pod_name(chance)}"
 
 
+def renumbered(message, chance, place):
+    """With a counter, and mostly another value for the number at that place."""
+    numbers = list(re.finditer(r"\d+", message))
+    if numbers and chance.random() < 0.9:
+        old = numbers[place % len(numbers)]
+        new = "".join(chance.choices("01345", k=len(old[0])))
+        message = message[: old.start()] + new + message[old.end() :]
+    return f"{message} attempt={chance.randrange(100, 1000)}"
+
+
 def storm(seed, count=300):
     """Yields each line's time and text: a few errors, with rare others, signals and pauses."""
     chance = random.Random(seed)
     form, hosts = chance.choice(list(FORMS.values())), chance.choice((1, 3, 6, 200))
     usual = [chance.choice(chance.choice((ERRORS, NETWORK_ERRORS, UNKNOWN))) for _ in range(3)]
     second, step = chance.choice((0, 14 * 3600 - 60)), chance.choice((0.01, 0.5, 7))  # or midnight
+    place = chance.choice((None, chance.randrange(100)))
     for _ in range(count):
         luck = chance.random()
         second += chance.choice((130, 200, 1000)) if luck > 0.995 else chance.random() * step
         sample = chance.choice(usual if luck > 0.02 else SIGNALS if luck > 0.01 else ERRORS)
-        yield second, form(second, varied(parse(sample).text, chance, hosts))
+        text = parse(sample).text
+        text = text if place is None else renumbered(text, chance, place)
+        yield second, form(second, varied(text, chance, hosts))
 
 
 def reading_every_line(run):
@@ -99,7 +118,12 @@ def lines_read(run):
 
 
 def shown(diagnosis):
-    return diagnosis.findings, diagnosis.join, diagnosis.recovered, diagnosis.expired
+    """Where a long line is cut depends on its ids' lengths, and so does which are quoted."""
+    findings = [
+        replace(each, evidence=(), quotes=()) if " ... " in " ".join(each.evidence) else each
+        for each in diagnosis.findings
+    ]
+    return findings, diagnosis.join, diagnosis.recovered, diagnosis.expired
 
 
 def followed(lines, batch):
@@ -139,6 +163,19 @@ def test_lines_that_each_have_a_new_word_are_not_worth_a_shape():
     shape.assert_not_called()
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_storm_of_numbered_hosts_and_attempts_is_counted(form):
+    messages = (f"{REFUSED.format(f'node-{n}', 0)} attempt={3 * n}" for n in range(900))
+    lines = [FORMS[form](n / 10, text) for n, text in enumerate(messages)]
+    assert lines_read(lambda: explained(lines)) < len(lines) / 10
+    assert shown(explained(lines)) == shown(reading_every_line(lambda: explained(lines)))
+
+
+def test_the_same_time_on_a_later_day_is_no_repeat():
+    lines = [*refusals(50), *refusals(5, start=86400 + 1)]
+    assert "seen: 5 times" in explained(lines).findings[0].evidence
+
+
 def test_a_storm_from_the_lowest_client_ports_is_counted():
     reset = "read tcp 10.0.0.9:{}->10.0.0.5:6443: read: connection reset by peer"
     lines = [klog(n / 10, reset.format(FIRST_EPHEMERAL_PORT + n)) for n in range(230)]
@@ -167,8 +204,10 @@ def test_a_storm_that_lasts_is_counted_in_each_form(form, message):
     [
         (f"{DIAL_FAILED} 500", f"{DIAL_FAILED} 401", "registration.token-rejected"),
         ('Get "http://10.0.0.9/x": EOF', 'Get "http://169.254.169.254/x": EOF', "metadata."),
+        (NOT_A_MEMBER.format(6), NOT_A_MEMBER.format(5), "registration.stale-state"),
+        (NO_PROGRAM.format("k8s"), NO_PROGRAM.format("k3s"), "host.exec"),
     ],
-    ids=["status", "address"],
+    ids=["status", "address", "two addresses", "name"],
 )
 def test_one_line_that_differs_only_in_a_number_is_not_lost(usual, rare, found):
     def lines(middle):
@@ -194,6 +233,16 @@ def test_a_site_rule_finds_its_one_line(pattern, rare):
         f"match = ['{pattern}']\nhits = ['{lines[60]}']\n"
     )
     assert "site.rare" in faults(explained(lines, book=book))
+
+
+@pytest.mark.parametrize("pattern", ["took 7[5-7]3ms", r"(\d\d\d)ms of \1ms"])
+def test_a_site_rule_finds_its_one_number(pattern):
+    lines = [klog(n / 100, f"sync took {703 + n}ms of 763ms") for n in range(65)]
+    book = with_site_rules(
+        f"[[rule]]\nid = 'site.slow'\ntitle = 'Slow'\nsummary = 'Slow.'\nnext = ['Look.']\n"
+        f"match = ['{pattern}']\nhits = ['{lines[60]}']\n"
+    )
+    assert "site.slow" in faults(explained(lines, book=book))
 
 
 def test_a_fatal_line_in_a_storm_is_news_at_once():
