@@ -38,7 +38,7 @@ class Repeats:
         self._shapes = Shapes()
         self._samples: dict[Hashable, _Sample] = {}
         self._in_endpoints: dict[str, str] = {}  # the parts that tell errors apart
-        self._allowed: set[tuple[ValueCheck, Parts]] = set()
+        self._allowed: set[tuple[ValueCheck, int]] = set()  # with the values' hash, to be small
         self._expires = math.inf  # for live lines, whose own clocks do not count
         self._counted: Counted = {}
         self._marks = 0
@@ -54,8 +54,8 @@ class Repeats:
                 if not (sample := samples.get((key, numbers))):
                     sample, values = samples.get((key, self._loosely(numbers))), values + numbers
                 if sample and sample.clock <= clock < sample.until:
-                    question = sample.check, values
-                    if question in self._allowed or self._allows(*question):
+                    check = sample.check
+                    if (check, hash(values)) in self._allowed or self._allows(check, values):
                         sample.clock, tally = clock, sample.tally
                         self._marks += tally.takes_mark
                         counted[tally] = counted.pop(tally, (0,))[0] + 1, text, self._marks
@@ -111,7 +111,7 @@ class Repeats:
             return False
         if len(self._allowed) >= _MAX_ALLOWED:
             self._allowed.clear()
-        self._allowed.add((check, values))
+        self._allowed.add((check, hash(values)))
         return True
 
     def _key(self, log: Hashable, text: str, shape: Shape, parts: Parts) -> Hashable:
