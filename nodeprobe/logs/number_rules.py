@@ -94,7 +94,7 @@ class ValueCheck:
 
 
 def _is_below_client_ports(part: str) -> bool:
-    return part.isdecimal() and int(part) < FIRST_EPHEMERAL_PORT
+    return len(part) <= 5 and part.isdecimal() and int(part) < FIRST_EPHEMERAL_PORT
 
 
 def _outcomes(patterns: list[Pattern], text: str) -> list[bool]:
