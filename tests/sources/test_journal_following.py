@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import os
 import struct
 from pathlib import Path
@@ -127,6 +128,31 @@ def test_a_rotation_just_as_the_files_are_opened_loses_nothing(node, monkeypatch
     with following("journal", host_root=node.path("/run").parent, interval=0.25) as seen:
         seen.wait(lambda: "after" in seen.messages())
     assert seen.messages() == ["old", "before", "after"]
+
+
+def test_a_vacuumed_file_is_not_read_again(node):
+    node.journal.sync()
+    host = Root(str(node.path("/run").parent))
+    with contextlib.closing(OpenJournal(host, files.paths(host))) as journal:
+        assert not journal.is_unsafe()
+        current_file(node).unlink()
+        assert journal.is_unsafe()
+
+
+def test_a_vacuum_just_as_the_files_are_opened_is_no_fault(node, monkeypatch):
+    def open_a_vacuumed_file(_host, _paths):
+        monkeypatch.setattr(OPENER, OpenJournal)
+        node.journal.log("kubelet", "after")
+        raise OSError(errno.EIDRM, "Identifier removed")
+
+    node.journal.log("kubelet", "old")
+    node.journal.sync()
+    monkeypatch.setattr(host_commands, "own", lambda _name: [])
+    monkeypatch.setattr(host_commands, "of_host", lambda _host, _name: [])
+    monkeypatch.setattr(OPENER, open_a_vacuumed_file)
+    with following("journal", host_root=node.path("/run").parent) as seen:
+        seen.wait(lambda: "after" in seen.messages())
+    assert not problems(seen)
 
 
 def test_a_burst_keeps_its_units_and_runs_apart(node):

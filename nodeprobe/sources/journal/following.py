@@ -1,5 +1,6 @@
 """Follows the journal from a cursor, until shutdown or until the watched units change."""
 
+import errno
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -49,7 +50,11 @@ class LibraryFollower(_Follower):
             # journald announces new entries up to half a second late.
             self.watch.wake_journal = changed.wake
             while self._is_wanted():
-                self._follow_present_files(changed)
+                try:
+                    self._follow_present_files(changed)
+                except OSError as error:
+                    if error.errno != errno.EIDRM:  # a file was vacuumed while it was read
+                        raise
 
     def _follow_present_files(self, changed: ChangeWaiter) -> None:
         host, position = self.watch.host, self.position
@@ -68,8 +73,7 @@ class LibraryFollower(_Follower):
             position.archives = archives
             timeout = self._check_current_file(active, journal)
             while changed.wait([*folders, *active], timeout):
-                # Read before closing: a rotated file may have been vacuumed already.
-                if journal.has_shrunk() or not self._read_to_end(journal):
+                if journal.is_unsafe() or not self._read_to_end(journal):
                     return
                 if not (changed.written and changed.written <= journal.paths):
                     return
@@ -87,7 +91,7 @@ class LibraryFollower(_Follower):
             self.position.cursor = cursor
             if found:
                 self.send(found)
-            if journal.has_shrunk():  # `send` waits while the daemon is busy
+            if journal.is_unsafe():  # `send` waits while the daemon is busy
                 break
             if journal.entries_skipped > _MAX_SKIPPED and not journal.has_unit_match:
                 self._skip_other_units(journal)

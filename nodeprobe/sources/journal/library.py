@@ -129,10 +129,14 @@ class OpenJournal:
         while self._sizes:
             os.close(self._sizes.popitem()[0])
 
-    def has_shrunk(self) -> bool:
-        """The files are mapped, so to read one that was truncated would end in SIGBUS."""
-        before, self._sizes = self._sizes, {each: os.fstat(each).st_size for each in self._sizes}
-        return any(size < before[each] for each, size in self._sizes.items())
+    def is_unsafe(self) -> bool:
+        """The files are mapped, so to read one that was truncated would end in SIGBUS.
+
+        A vacuum deletes a file and then frees its blocks, which can do the same.
+        """
+        stats = {each: os.fstat(each) for each in self._sizes}
+        before, self._sizes = self._sizes, {each: stat.st_size for each, stat in stats.items()}
+        return any(stat.st_size < before[each] or not stat.st_nlink for each, stat in stats.items())
 
     def match_units(self, units: Collection[str]) -> None:
         """Each match maps a part of each file's index, which counts as this process's memory."""
