@@ -150,7 +150,7 @@ class Pattern:
         return found
 
     def occurs_in(self, text: str) -> bool:
-        """For a pattern in no Index. Most texts are ruled out without compiling it."""
+        """As `search`, where no Index chose it for the text. Most texts lack its literals."""
         if not self._literals:
             self._literals = _literals_of(self.expression)
         for literal in self._literals:

@@ -130,8 +130,7 @@ def every_pattern():
 def test_no_shortcut_drops_a_sample_that_a_pattern_matches():
     owners = (*BOOK.contexts, *BOOK.parties, *(case for rule in RULES for case in rule.cases))
     texts = [parse(sample).text for owner in owners for sample in (*owner.hits, *owner.misses)]
-    unindexed = set(every_pattern()) - {p for rule in RULES for c in rule.cases for p in c.patterns}
-    for pattern in unindexed:
+    for pattern in every_pattern():
         assert all(map(pattern.occurs_in, filter(pattern.search, texts))), pattern.expression
 
 
